@@ -1,0 +1,1 @@
+"""Generators of spikes and currents, one to a file."""

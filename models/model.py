@@ -1,0 +1,125 @@
+"""What neuron and device models are made of."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Quantity:
+    role: Literal["parameter", "state", "port"]
+    default: Any
+    unit: str
+    meaning: str
+    above: float = -math.inf
+    least: float = -math.inf
+    most: float = math.inf
+    on_grid: bool = False  # a time that must be a multiple of dt
+    relative_to: str | None = None  # the step sees this state minus that parameter, which keeps precision
+    hidden: bool = False  # users can neither set nor read it
+    parse: Callable[[Any, int, str], Any] | None = None  # (given, size, what), for all but numbers
+
+
+def parameter(default: Any, unit: str, meaning: str, **rules: Any) -> Any:
+    return Quantity("parameter", default, unit, meaning, **rules)
+
+
+def state(default: float, unit: str, meaning: str, **rules: Any) -> Any:
+    return Quantity("state", default, unit, meaning, **rules)
+
+
+def port(unit: str, meaning: str) -> Any:
+    """The sum of the weights that arrive in a step. Of two ports, the second takes the negative weights."""
+    return Quantity("port", 0.0, unit, meaning, hidden=True)
+
+
+class Model:
+    """Quantities are class attributes. On an instance they are numbers, or arrays with one for each node."""
+
+    name: ClassVar[str]
+    orderings: ClassVar[tuple[tuple[str, str, str], ...]] = ()  # such as ("V_reset", "<", "V_th")
+    bursts: ClassVar[bool] = False  # whether a node can send several spikes in one step
+    quantities: ClassVar[dict[str, Quantity]] = {}
+    public: ClassVar[dict[str, Quantity]] = {}
+
+    def __init_subclass__(cls) -> None:
+        declared = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+        cls.quantities = {name: value for name, value in declared.items() if isinstance(value, Quantity)}
+        cls.public = {name: quantity for name, quantity in cls.quantities.items() if not quantity.hidden}
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        vars(self).update(values)
+
+    @classmethod
+    def having(cls, role: str) -> tuple[str, ...]:
+        return tuple(name for name, quantity in cls.quantities.items() if quantity.role == role)
+
+    @classmethod
+    def check(cls, values: Mapping[str, Any], dt: float, owner: str) -> None:
+        """Raises for parameters that make no sense together."""
+
+
+class Neuron(Model):
+    """`prepare` runs on the host, in NumPy. `receive` and `step` are portable code for one neuron."""
+
+    takes_current: ClassVar[bool] = True
+    weighted: ClassVar[bool] = True  # otherwise its port counts spikes
+    # Two linear ports may act as one while these parameters are equal; then these states have no meaning.
+    twin_parameters: ClassVar[tuple[str, ...]] = ()
+    twin_states: ClassVar[tuple[str, ...]] = ()
+    recordables: ClassVar[tuple[str, ...]] = ()
+    lag: ClassVar[int] = 0  # 1 if input cannot cause a spike in the step in which it arrives
+
+    I_stim: float  # pA, from current generators during this step
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.recordables = tuple(name for name in cls.having("state") if name in cls.public)
+        cls.lag = int(cls.receive is not Neuron.receive)
+
+    def prepare(self, dt: float) -> None:
+        """Derives constants from the parameters, as further attributes."""
+
+    def receive(self) -> None:
+        """Adds the ports to the synaptic state, after `step`. Without it, `step` reads the ports itself."""
+
+    def step(self) -> int:
+        """Advances the state by dt, and gives the number of spikes."""
+        raise NotImplementedError
+
+
+class Device(Model):
+    """A source of input. Every rank that needs a device runs it, so its output is never sent."""
+
+    origin = parameter(0.0, "ms", "time from which start and stop count", least=0, on_grid=True)
+    start = parameter(0.0, "ms", "beginning of the activity", least=0, on_grid=True)
+    stop = parameter(math.inf, "ms", "end of the activity", least=0, on_grid=True)
+    orderings = (("start", "<=", "stop"),)
+
+
+class Signal(Device):
+    """A device whose output each target computes for itself: a current, or the rate of its own spikes."""
+
+    is_current: ClassVar[bool]
+    # What is sent in step s arrives in step s + delay + latency. The device is active in the steps with
+    # start <= s - shift < stop.
+    latency: ClassVar[int]
+    shift: ClassVar[int]
+
+    def level(self, dt: float) -> Any:
+        """The current in pA, or the mean number of spikes in a step."""
+        raise NotImplementedError
+
+
+class Schedule(Device):
+    """A device whose spikes are known in advance."""
+
+    bursts = True
+
+    def spikes(self, size: int, dt: float) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+        """The node, the step and the multiplicity of every spike."""
+        raise NotImplementedError

@@ -1,0 +1,75 @@
+"""The membrane that the current-based integrate-and-fire models share."""
+
+from typing import Any
+
+import numpy as np
+
+from snn.grid import covering_steps
+from snn.models.model import Neuron, parameter, port, state
+
+
+class Leaky(Neuron):
+    """dV/dt = -(V - E_L) / tau_m + I / C_m, solved exactly over each step (Rotter and Diesmann 1999)."""
+
+    C_m = parameter(250.0, "pF", "membrane capacitance", above=0)
+    tau_m = parameter(10.0, "ms", "membrane time constant", above=0)
+    t_ref = parameter(2.0, "ms", "refractory period", least=0)
+    E_L = parameter(-70.0, "mV", "resting potential")
+    V_th = parameter(-55.0, "mV", "threshold")
+    V_reset = parameter(-70.0, "mV", "potential after a spike")
+    I_e = parameter(0.0, "pA", "constant input current")
+    V_m = state(-70.0, "mV", "membrane potential", relative_to="E_L")
+    refractory = state(0.0, "steps", "refractory time left", hidden=True)
+    orderings = (("V_reset", "<", "V_th"),)
+
+    def prepare(self, dt: float) -> None:
+        self.leak = np.expm1(-dt / self.tau_m)  # float32 holds this far better than 1 + leak
+        self.gain = -self.leak * self.tau_m / self.C_m
+        self.threshold = self.V_th - self.E_L
+        self.reset = self.V_reset - self.E_L
+        self.refractory_steps = covering_steps(self.t_ref, dt)
+
+    def drift(self) -> Any:
+        """How far leak and injected currents move the potential in a step."""
+        return self.leak * self.V_m + self.gain * (self.I_e + self.I_stim)
+
+    def move_to(self, potential: float) -> bool:
+        """Takes a new potential unless refractory, and fires at the threshold."""
+        if self.refractory > 0:
+            self.refractory -= 1
+        else:
+            self.V_m = potential
+        fires = bool(self.V_m >= self.threshold)
+        if fires:
+            self.V_m = self.reset
+            self.refractory = self.refractory_steps
+        return fires
+
+
+class Filtered(Leaky):
+    """A leaky membrane with an excitatory and an inhibitory synaptic current."""
+
+    tau_syn_ex = parameter(2.0, "ms", "time constant of the excitatory current", above=0)
+    tau_syn_in = parameter(2.0, "ms", "time constant of the inhibitory current", above=0)
+    I_syn_ex = state(0.0, "pA", "excitatory current")
+    I_syn_in = state(0.0, "pA", "inhibitory current")
+    excitation = port("pA", "positive weights")
+    inhibition = port("pA", "negative weights")
+    twin_parameters = ("tau_syn_ex", "tau_syn_in")
+    twin_states = ("I_syn_ex", "I_syn_in")
+
+    def prepare(self, dt: float) -> None:
+        super().prepare(dt)
+        self.decay_ex, self.decay_in = np.exp(-dt / self.tau_syn_ex), np.exp(-dt / self.tau_syn_in)
+        self.gain_ex, self.gain_in = self.response(self.tau_syn_ex, dt, 0), self.response(self.tau_syn_in, dt, 0)
+
+    def response(self, tau_syn: Any, dt: float, power: int) -> Any:
+        """The potential after dt that the current t**power exp(-t / tau_syn) causes.
+
+        Kummer's function has no singularity at tau_syn = tau_m, and never overflows in this form.
+        """
+        from scipy.special import hyp1f1
+
+        synapse, membrane = dt / tau_syn, dt / self.tau_m
+        shape = hyp1f1(np.where(synapse > membrane, power + 1, 1), power + 2, -np.abs(synapse - membrane))
+        return dt ** (power + 1) / (power + 1) / self.C_m * np.exp(-np.minimum(synapse, membrane)) * shape

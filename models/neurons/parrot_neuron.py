@@ -1,0 +1,12 @@
+from snn.models.model import Neuron, port
+
+
+class ParrotNeuron(Neuron):
+    """Repeats every spike that it gets, whatever the weight. All its targets get the same train."""
+
+    name = "parrot_neuron"
+    bursts, weighted, takes_current = True, False, False
+    arrivals = port("spikes", "all input")
+
+    def step(self) -> int:
+        return int(min(self.arrivals, 2.0**30))

@@ -1,0 +1,1 @@
+"""What a network is, as plain data, and which rank holds which part of it."""

@@ -1,0 +1,136 @@
+"""Distributions of parameters, weights and delays."""
+
+import functools
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from snn.errors import InputError, real
+
+TAIL = 2.0**-33  # the least probability that 32 random bits reach: 6.3 sigma of a normal
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A SciPy distribution, truncated to [low, high] as if values outside were drawn again."""
+
+    family: Any = field(repr=False)
+    arguments: tuple[tuple[str, float], ...]
+    label: str
+    low: float = -math.inf
+    high: float = math.inf
+
+    def __repr__(self) -> str:
+        return self.label
+
+    @property
+    def discrete(self) -> bool:
+        return hasattr(self.family, "pmf")
+
+    def quantiles(self, probabilities: ArrayLike) -> NDArray[np.float64]:
+        p, (under, mass, over) = np.asarray(probabilities, np.float64), _cut(self)
+        # Each half is counted from its own end, which keeps the precision of a far tail.
+        lower, values = under + p * mass < 0.5, np.empty(p.shape)
+        values[lower] = self.apply("ppf", under + p[lower] * mass)
+        values[~lower] = self.apply("isf", over + (1 - p[~lower]) * mass)
+        return np.clip(values, self.low, self.high)
+
+    def cumulative(self, values: ArrayLike) -> NDArray[np.float64]:
+        under, mass, over = _cut(self)
+        inside = self.apply("cdf", values) - under if under < 0.5 else mass + over - self.apply("sf", values)
+        return np.clip(inside / mass, 0, 1)
+
+    @property
+    def reach(self) -> tuple[float, float]:
+        """The least and the greatest value that can be drawn."""
+        return _reach(self)
+
+    def apply(self, function: str, values: ArrayLike) -> NDArray[np.float64]:
+        return np.asarray(getattr(self.family, function)(values, **dict(self.arguments)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _cut(law: Distribution) -> tuple[float, float, float]:
+    """The probabilities below, within and above the bounds."""
+    bounds = [np.nextafter(law.low, -np.inf), law.high]
+    (under, up_to_high), (from_low, over) = law.apply("cdf", bounds), law.apply("sf", bounds)
+    mass = up_to_high - under if under < 0.5 else from_low - over
+    if math.isnan(mass):
+        raise InputError(f"{law} has invalid parameters. See SciPy's page on {law.family.name}.")
+    if not mass > 1e-280:
+        raise InputError(f"{law} has no values between low and high. Widen the bounds.")
+    return float(under), float(mass), float(over)
+
+
+@functools.lru_cache(maxsize=4096)
+def _reach(law: Distribution) -> tuple[float, float]:
+    least, greatest = law.quantiles([TAIL, 1 - TAIL])
+    return float(least), float(greatest)
+
+
+def _make(name: str, shown: dict[str, float], low: Any, high: Any, family: str, **arguments: float) -> Distribution:
+    from scipy import stats  # slow to import, and many networks draw nothing
+
+    bounds = {
+        key: real(value, f"{name}: {key}")
+        for key, value, free in (("low", low, -math.inf), ("high", high, math.inf))
+        if value is not None and value != free
+    }
+    label = f"{name}({', '.join(f'{key}={value!r}' for key, value in (shown | bounds).items())})"
+    law = Distribution(getattr(stats, family), tuple(arguments.items()), label, **bounds)
+    _cut(law)
+    return law
+
+
+def normal(mean: float = 0.0, std: float = 1.0, *, low: float | None = None, high: float | None = None) -> Distribution | float:
+    """A normal distribution, truncated to [low, high]. With `std` 0 it is just the mean."""
+    mean, std = real(mean, "normal: mean"), real(std, "normal: std", least=0)
+    if std == 0:
+        if (low is not None and mean < low) or (high is not None and mean > high):
+            raise InputError(f"normal({mean}, 0) has no values between low and high. Widen the bounds.")
+        return mean
+    return _make("normal", {"mean": mean, "std": std}, low, high, "norm", loc=mean, scale=std)
+
+
+def lognormal(mean: float = 0.0, std: float = 1.0, *, low: float | None = None, high: float | None = None) -> Distribution:
+    """The exponential of normal(mean, std), as in NEST, truncated to [low, high]."""
+    mean, std = real(mean, "lognormal: mean"), real(std, "lognormal: std", above=0)
+    if abs(mean) > 80:
+        raise InputError(f"lognormal: mean {mean:g} is out of range. It is the mean of the logarithm.")
+    return _make("lognormal", {"mean": mean, "std": std}, low, high, "lognorm", s=std, scale=math.exp(mean))
+
+
+def uniform(low: float = 0.0, high: float = 1.0) -> Distribution:
+    """A uniform distribution between `low` and `high`."""
+    low = real(low, "uniform: low")
+    high = real(high, "uniform: high", above=low)
+    return _make("uniform", {}, low, high, "uniform", loc=low, scale=high - low)
+
+
+def exponential(scale: float = 1.0, *, low: float | None = None, high: float | None = None) -> Distribution:
+    """An exponential distribution with mean `scale`, truncated to [low, high]."""
+    scale = real(scale, "exponential: scale", above=0)
+    return _make("exponential", {"scale": scale}, low, high, "expon", scale=scale)
+
+
+def gamma(shape: float, scale: float = 1.0, *, low: float | None = None, high: float | None = None) -> Distribution:
+    """A gamma distribution with mean `shape * scale`, truncated to [low, high]."""
+    shape, scale = real(shape, "gamma: shape", above=0), real(scale, "gamma: scale", above=0)
+    return _make("gamma", {"shape": shape, "scale": scale}, low, high, "gamma", a=shape, scale=scale)
+
+
+def from_scipy(frozen: Any, what: str) -> Distribution:
+    """A frozen SciPy distribution, such as `scipy.stats.beta(2, 5)`."""
+    family = frozen.dist
+    names = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    given = dict(zip(names, frozen.args, strict=False)) | frozen.kwds
+    if any(np.ndim(value) for value in given.values()):
+        raise InputError(f"{what}: the parameters of scipy.stats.{family.name} must be single numbers.")
+    arguments = tuple((name, float(given[name])) for name in names if name in given)
+    label = f"scipy.stats.{family.name}({', '.join(f'{key}={value!r}' for key, value in arguments)})"
+    law = Distribution(family, arguments, label)
+    _cut(law)
+    return law

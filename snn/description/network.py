@@ -1,0 +1,187 @@
+"""The description of a network: plain data, from which every rank builds its own share."""
+
+import copy
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from snn.description.nodes import Indices, Nodes, Population
+from snn.description.parameters import check_together, checked
+from snn.description.projections import Projection, project
+from snn.description.rules import Rule, all_to_all
+from snn.errors import InputError, one_of, real, suggest, whole
+from snn.grid import NEVER, duration
+from snn.models.catalogue import MODELS
+from snn.models.model import Neuron, Signal
+
+MOST_NODES = 2**40
+SPIKES = "spikes"
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """What one call of `Network.record` asks for, at the steps with start < step <= stop."""
+
+    population: Population
+    indices: Indices  # ascending, without repeats
+    variable: str
+    interval: int
+    start: int
+    stop: int
+
+
+class Network:
+    """Populations, projections and recordings. Nothing is allocated until a `Simulation` is made.
+
+    `dt` is the step in ms. The description and the `seed` decide every spike, on any hardware.
+    """
+
+    def __init__(self, dt: float = 0.1, seed: int = 1) -> None:
+        self._dt = real(dt, "Network: dt", least=0.0001)
+        self._seed = whole(seed, "Network: seed", most=2**64 - 1)
+        self._populations: dict[str, Population] = {}
+        self._projections: list[Projection] = []
+        self._recordings: list[Recording] = []
+        self._nodes = 0
+
+    @property
+    def dt(self) -> float:
+        return self._dt
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
+    def populations(self) -> tuple[Population, ...]:
+        """All populations, devices included, in the order of their creation."""
+        return tuple(self._populations.values())
+
+    def __getitem__(self, name: str) -> Population:
+        return self._populations[one_of(name, self._populations, "population")]
+
+    def __repr__(self) -> str:
+        return f"<Network of {len(self._populations)} populations and {len(self._projections)} projections>"
+
+    def create(
+        self,
+        model: str,
+        size: int = 1,
+        *,
+        name: str | None = None,
+        ranks: Iterable[int] | None = None,
+        group: str | None = None,
+        separate_ports: bool = False,
+        **values: Any,
+    ) -> Population:
+        """Adds `size` neurons or devices. Each parameter is a number, an array or a distribution.
+
+        Neurons are spread over all ranks, or over `ranks`. Populations with the same `group` stay
+        together on as few ranks as a balanced load allows. With `separate_ports`, excitatory and
+        inhibitory currents are kept apart even where their time constants are equal.
+        """
+        kind, number = MODELS[one_of(model, MODELS, "model")], len(self._populations)
+        if name is None:
+            name = f"{kind.name}_{number}"
+            while name in self._populations:
+                name += "_"
+        if not isinstance(name, str) or not name or name in self._populations:
+            raise InputError(f"A population cannot be named {name!r}. Choose a text that no other has.")
+        owner = f"Population {name!r}"
+        size = whole(size, f"{owner}: size", least=1, most=MOST_NODES - self._nodes)
+        if group is not None and (ranks is not None or not isinstance(group, str)):
+            raise InputError(f"{owner}: group {group!r} must be a text, and cannot be given with ranks.")
+        values = checked(kind, {k: q.default for k, q in kind.public.items()} | values, size, self.dt, owner)
+        check_together(kind, values, self.dt, owner)
+        population = Population(
+            name, kind, size, values, number=number, first_id=self._nodes,
+            ranks=_checked_ranks(ranks, owner), group=group, separate_ports=bool(separate_ports),
+        )  # fmt: skip
+        self._populations[name] = population
+        self._nodes += size
+        return population
+
+    def connect(
+        self,
+        pre: Nodes,
+        post: Nodes,
+        rule: Rule | None = None,
+        *,
+        weight: Any = 1.0,
+        delay: Any = 1.0,
+        synapse: str = "static_synapse",
+    ) -> None:
+        """Adds synapses by a rule, all-to-all by default. Delays are in ms and are rounded to whole steps."""
+        pre, post, rule = self._own(pre), self._own(post), all_to_all() if rule is None else rule
+        self._projections.append(project(len(self._projections), pre, post, rule, weight, delay, synapse, self.dt))
+
+    def record(
+        self,
+        nodes: Nodes,
+        variable: str = SPIKES,
+        *,
+        interval: float | None = None,
+        start: float = 0.0,
+        stop: float = math.inf,
+    ) -> None:
+        """Records spikes, or a state variable every `interval` ms (default 1), at start < t <= stop."""
+        population = self._own(nodes).population
+        what, model = f"Recording of {population!r}", population.model
+        if issubclass(model, Signal):
+            raise InputError(
+                f"{what}: a {model.name} gives each target an input of its own, so there is nothing to record. "
+                "Record its targets, or a parrot_neuron that it drives."
+            )
+        known = [SPIKES, *(model.recordables if issubclass(model, Neuron) else ())]
+        if not isinstance(variable, str) or variable not in known:
+            raise InputError(f"{what}: there is no variable {variable!r}. {suggest(variable, known)}")
+        if variable == SPIKES and interval is not None:
+            raise InputError(f"{what}: spikes have no interval. Leave it out, or name a variable such as 'V_m'.")
+        every = max(1, round(1 / self.dt)) if interval is None else duration(interval, self.dt, f"{what}: interval", 1)
+        first = duration(start, self.dt, f"{what}: start")
+        last = NEVER if stop == math.inf else duration(stop, self.dt, f"{what}: stop", first)
+        indices = nodes.indices if isinstance(nodes.indices, range) else np.unique(nodes.indices)
+        self._add_recording(Recording(population, indices, variable, 1 if variable == SPIKES else every, first, last))
+
+    def _add_recording(self, new: Recording) -> None:
+        """A population has one recording of each variable; further calls add neurons to it."""
+        for place, old in enumerate(self._recordings):
+            if old.population is new.population and old.variable == new.variable:
+                if (old.interval, old.start, old.stop) != (new.interval, new.start, new.stop):
+                    raise InputError(
+                        f"Recording of {new.population!r}: {new.variable!r} is already recorded at other times. "
+                        "Give both calls the same interval, start and stop."
+                    )
+                indices = np.union1d(old.indices, new.indices).astype(np.int64)
+                self._recordings[place] = Recording(new.population, indices, new.variable, new.interval, new.start, new.stop)
+                return
+        self._recordings.append(new)
+
+    def _own(self, nodes: Any) -> Nodes:
+        if not isinstance(nodes, Nodes):
+            raise InputError(f"{nodes!r:.80} is not a population. Pass what Network.create gave, or a part of it.")
+        if self._populations.get(nodes.population.name) is not nodes.population:
+            raise InputError(
+                f"{nodes.population!r} belongs to another network, or was created after the simulation was. "
+                "Use the populations of this one."
+            )
+        return nodes
+
+    def _snapshot(self) -> "Network":
+        """A copy that later calls on this network leave alone."""
+        twin = copy.copy(self)
+        twin._populations = dict(self._populations)
+        twin._projections, twin._recordings = list(self._projections), list(self._recordings)
+        return twin
+
+
+def _checked_ranks(ranks: Any, owner: str) -> tuple[int, ...] | None:
+    if ranks is None:
+        return None
+    listed = tuple(whole(rank, f"{owner}: a rank") for rank in ranks) if isinstance(ranks, Iterable) else ()
+    if not listed or len(set(listed)) < len(listed):
+        raise InputError(f"{owner}: ranks must list one or more different ranks, such as [0], not {ranks!r:.80}.")
+    return tuple(sorted(listed))

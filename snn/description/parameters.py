@@ -1,0 +1,54 @@
+"""Checks the parameters and initial states that users give for a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from snn.description.distributions import Distribution
+from snn.description.values import Value, as_value, extremes
+from snn.errors import InputError, suggest
+from snn.grid import steps_on_grid
+from snn.models.model import Model, Quantity
+
+
+def checked(model: type[Model], given: Mapping[str, Any], size: int, dt: float, owner: str) -> dict[str, Any]:
+    """Copies of the given values, each checked on its own."""
+    values = {}
+    for name, value in given.items():
+        if name not in model.public:
+            raise InputError(f"{owner} has no parameter {name!r}. {suggest(name, model.public)}")
+        quantity, what = model.public[name], f"{owner}: {name}"
+        if quantity.parse:
+            values[name] = quantity.parse(value, size, what)
+        else:
+            values[name] = as_value(value, (size,), what, default=quantity.default)
+            _check_range(values[name], quantity, dt, what)
+    return values
+
+
+def _check_range(value: Value, quantity: Quantity, dt: float, what: str) -> None:
+    drawn = isinstance(value, Distribution)
+    for end in extremes(value):
+        if np.isfinite(end) and (end <= quantity.above or not quantity.least <= end <= quantity.most):
+            rule = f"above {quantity.above:g}" if end <= quantity.above else f"at least {quantity.least:g}"
+            rule = f"at most {quantity.most:g}" if end > quantity.most else rule
+            cure = f", which {value} can give. Truncate it with low= or high=." if drawn else "."
+            raise InputError(f"{what} must be {rule} {quantity.unit}, not {end:g}{cure}")
+    if quantity.on_grid:
+        if isinstance(value, Distribution):
+            raise InputError(f"{what} must be a multiple of dt, so it cannot be {value}. Give an array.")
+        steps_on_grid(value, dt, what)
+
+
+def check_together(model: type[Model], values: Mapping[str, Any], dt: float, owner: str) -> None:
+    """Checks the rules that tie parameters together. Those on drawn values wait until they are drawn."""
+    for lower, relation, upper in model.orderings:
+        if not any(isinstance(values[name], Distribution) for name in (lower, upper)):
+            a, b = np.broadcast_arrays(np.atleast_1d(values[lower]), values[upper])
+            if (wrong := a >= b if relation == "<" else a > b).any():
+                raise InputError(
+                    f"{owner}: {lower} = {a[wrong][0]:g} must be {'below' if relation == '<' else 'at most'} "
+                    f"{upper} = {b[wrong][0]:g}. Change one of them."
+                )
+    model.check(values, dt, owner)

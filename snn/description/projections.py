@@ -1,0 +1,116 @@
+"""The synapses that one call of `Network.connect` describes."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from snn.description.distributions import Distribution
+from snn.description.nodes import Nodes, Population, hull, positions_within
+from snn.description.rules import Ends, Pattern, Rule
+from snn.description.tables import delay_table
+from snn.description.values import Value, as_value, extremes
+from snn.errors import InputError, one_of
+from snn.grid import nearest_steps
+from snn.models.model import Neuron, Signal
+
+LONGEST_DELAY = 2**16 - 1  # steps
+MOST_DISCRETE_WEIGHTS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    number: int  # its place among the network's projections, which names its random streams
+    pre: Population
+    post: Population
+    rule: Rule
+    ends: Ends
+    weight: Value  # an array is in the order of `ends`
+    delay: Value  # ms
+    shortest: int  # the least delay that can occur, in steps
+    longest: int
+    synapse: str
+
+    def __repr__(self) -> str:
+        return f"Projection {self.pre.name} -> {self.post.name}"
+
+    @property
+    def is_drive(self) -> bool:
+        """Whether each target computes this input itself, so that there are no synapses."""
+        return issubclass(self.pre.model, Signal)
+
+    @functools.cached_property
+    def expected(self) -> float:
+        return self.rule.expected(self.ends)
+
+    @functools.cached_property
+    def weight_extremes(self) -> tuple[float, ...]:
+        return extremes(self.weight)
+
+    @functools.cached_property
+    def source_hull(self) -> range:
+        return hull(self.ends.sources)
+
+    def expected_within(self, targets: range) -> float:
+        """The mean number of synapses onto a range of the target population."""
+        return self.expected * len(positions_within(self.ends.targets, targets)) / max(1, len(self.ends.targets))
+
+    def named_sources(self, targets: range) -> range:
+        """The span of the sources that can have a synapse onto a range of the target population."""
+        positions = positions_within(self.ends.targets, targets)
+        if not positions or not self.expected:
+            return range(0)
+        if self.rule.pattern == Pattern.PAIRED:
+            return hull(self.ends.sources[positions.start : positions.stop])
+        return self.source_hull
+
+
+def project(number: int, pre: Nodes, post: Nodes, rule: Any, weight: Any, delay: Any, synapse: Any, dt: float) -> Projection:
+    """Checks the arguments of `Network.connect`, and puts the targets in ascending order."""
+    what = f"Projection {pre.population.name} -> {post.population.name}"
+    if not isinstance(rule, Rule):
+        raise InputError(f"{what}: {rule!r:.80} is not a rule. Pass one such as snn.fixed_indegree(100).")
+    one_of(synapse, ["static_synapse"], "synapse model")
+    _check_models(pre.population, post.population, what)
+    sources, targets = rule.select(pre, post, what)
+    ends = Ends(sources, targets, pre.population is post.population)
+    weight = as_value(weight, rule.shape(ends), f"{what}: weight")
+    delay = as_value(delay, rule.shape(ends), f"{what}: delay")
+    if isinstance(weight, Distribution) and weight.discrete and np.ptp(weight.reach) > MOST_DISCRETE_WEIGHTS:
+        raise InputError(f"{what}: weight {weight} has too many values. Use a continuous distribution.")
+    if not isinstance(targets, range) and (np.diff(targets) < 0).any():
+        order = np.argsort(targets, kind="stable")
+        ends = ends._replace(targets=targets[order])
+        if rule.pattern == Pattern.PAIRED:
+            ends = ends._replace(sources=Nodes(pre.population, sources)[order].indices)
+        if rule.pattern not in (Pattern.SOME_TARGETS, Pattern.SOME_PAIRS):  # its arrays go by target
+            weight, delay = (v[order] if isinstance(v, np.ndarray) else v for v in (weight, delay))
+    rule.check(ends, what)
+    shortest, longest = _delay_range(delay, dt, what)
+    return Projection(number, pre.population, post.population, rule, ends, weight, delay, shortest, longest, synapse)
+
+
+def _check_models(pre: Population, post: Population, what: str) -> None:
+    if not issubclass(post.model, Neuron):
+        raise InputError(f"{what}: a {post.model.name} takes no input. Connect it to neurons, not the reverse.")
+    if issubclass(pre.model, Signal) and pre.model.is_current and not post.model.takes_current:
+        raise InputError(f"{what}: a {post.model.name} takes no current. Connect a source of spikes to it.")
+
+
+def _delay_range(delay: Value, dt: float, what: str) -> tuple[int, int]:
+    least, greatest = extremes(delay) or (dt, dt)
+    shortest, longest = map(int, nearest_steps([least, greatest], dt))
+    drawn = isinstance(delay, Distribution)
+    if shortest < 1:
+        source, cure = (f" can be drawn from {delay} and", f"Truncate it with low={dt / 2:g}") if drawn else ("", "Raise the delay")
+        raise InputError(f"{what}: delay {least:.6g} ms{source} is below dt = {dt:g} ms. {cure} or lower dt.")
+    if longest > LONGEST_DELAY:
+        raise InputError(
+            f"{what}: delay {greatest:.6g} ms is above the limit of {LONGEST_DELAY:,} steps. "
+            f"{'Truncate it with high=' if drawn else 'Lower the delay'} or raise dt."
+        )
+    if isinstance(delay, Distribution):
+        table = delay_table(delay, dt)
+        return table.least, table.most
+    return shortest, longest

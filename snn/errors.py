@@ -1,0 +1,53 @@
+"""The errors that users see, and the checks that most of them come from."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any
+
+
+class SnnError(Exception):
+    """Something that the message alone explains: the command line prints it without a traceback."""
+
+
+class InputError(SnnError, ValueError):
+    """A name or value that cannot be used."""
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of the known names, or else all of them."""
+    by_lower_case = {option.lower(): option for option in known}
+    near = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
+    if near:
+        return f"Did you mean {by_lower_case[near[0]]!r}?"
+    return f"Choose from {', '.join(map(repr, by_lower_case.values()))}." if by_lower_case else "It has none."
+
+
+def one_of(value: Any, known: Collection[str], what: str) -> str:
+    if not isinstance(value, str) or value not in known:
+        raise InputError(f"Unknown {what} {value!r}. {suggest(value, known)}")
+    return value
+
+
+def real(value: Any, what: str, *, above: float = -math.inf, least: float = -math.inf) -> float:
+    """The value as a finite number within its bound."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise InputError(f"{what} must be a finite number, not {value!r}.")
+    if float(value) <= above:
+        raise InputError(f"{what} must be above {above:g}, not {value}.")
+    if float(value) < least:
+        raise InputError(f"{what} must be at least {least:g}, not {value}.")
+    return float(value)
+
+
+def whole(value: Any, what: str, *, least: int = 0, most: int = 2**63 - 1) -> int:
+    """The value as an integer within its bounds; 1e4 counts as one."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not (isinstance(value, numbers.Integral) or float(value).is_integer()):
+        raise InputError(f"{what} must be a whole number, not {value!r}.")
+    if value < least:
+        raise InputError(f"{what} must be at least {least}, not {value}.")
+    if value > most:
+        raise InputError(f"{what} must be at most {most:,}, not {int(value):,}.")
+    return int(value)

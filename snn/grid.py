@@ -1,0 +1,51 @@
+"""Times in milliseconds as whole steps, rounded as NEST rounds them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from snn.errors import InputError, real
+
+TIC = 0.001  # ms, the resolution to which NEST keeps times
+NEVER = 2**62  # the step of an infinite time
+
+
+def nearest_steps(ms: ArrayLike, dt: float) -> NDArray[np.int64]:
+    """Ties go up. Multiplying by 1 / dt, rather than dividing, decides them as NEST does."""
+    steps = np.floor(np.asarray(ms, np.float64) * (1 / dt) + 0.5)
+    return np.asarray(np.clip(steps, -NEVER, NEVER), np.int64)
+
+
+def off_grid(ms: ArrayLike, dt: float) -> NDArray[np.bool_]:
+    steps = nearest_steps(ms, dt)
+    slack = np.maximum(min(TIC, dt / 10) / 2, np.abs(steps) * dt * 1e-15)
+    return np.asarray((np.abs(ms - steps * dt) > slack) & (np.abs(steps) < NEVER))
+
+
+def steps_on_grid(ms: ArrayLike, dt: float, what: str) -> NDArray[np.int64]:
+    if (wrong := off_grid(ms, dt)).any():
+        value = np.asarray(ms)[wrong][0]
+        lower = np.floor(value / dt) * dt
+        raise InputError(
+            f"{what} {value:.12g} ms is not a multiple of dt = {dt:g} ms. Use {lower:.12g} or {lower + dt:.12g}."
+        )
+    return nearest_steps(ms, dt)
+
+
+def duration(ms: Any, dt: float, what: str, least: int = 0) -> int:
+    """A user's time span, of at least `least` steps."""
+    steps = int(steps_on_grid(real(ms, what, least=0), dt, what))
+    if steps < least:
+        raise InputError(f"{what} must be at least {least * dt:g} ms, not {ms}.")
+    return steps
+
+
+def covering_steps(ms: ArrayLike, dt: float) -> NDArray[np.float64]:
+    """The fewest steps that last at least this long, as for a refractory period."""
+    return np.asarray(np.ceil(np.round(np.asarray(ms) / TIC) * TIC / dt - 1e-7) + 0.0)
+
+
+def milliseconds(steps: ArrayLike, dt: float) -> NDArray[np.float64]:
+    """Step 3 at dt = 0.1 is 0.3, not 0.30000000000000004."""
+    return np.asarray(np.asarray(steps) / (1 / dt), np.float64)

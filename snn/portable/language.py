@@ -1,0 +1,165 @@
+"""The types and built-in functions of portable code.
+
+A portable function is plain Python that is never run as such: `translate` turns it into numba
+code and a CUDA device function which give the same bits. Its rules are C's:
+
+- Arguments are annotated. A variable keeps the type of its first value (i64 or f32 for a literal).
+- Integers wrap at their width. A literal takes the type of the other operand; otherwise the wider
+  type wins. `//` and `%` are for non-negative integers.
+- An `Array` is a bare pointer, with no length and no negative indices. A `Record` is a reference.
+- Global and closure variables are constants, and any Python function that is called is translated too.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, Protocol, TypeVar, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Scalar:
+    name: str
+    c: str
+    dtype: np.dtype[Any]
+
+
+u8 = Annotated[int, Scalar("u8", "unsigned char", np.dtype(np.uint8))]
+i32 = Annotated[int, Scalar("i32", "int", np.dtype(np.int32))]
+u32 = Annotated[int, Scalar("u32", "unsigned", np.dtype(np.uint32))]
+i64 = Annotated[int, Scalar("i64", "long long", np.dtype(np.int64))]
+u64 = Annotated[int, Scalar("u64", "unsigned long long", np.dtype(np.uint64))]
+f32 = Annotated[float, Scalar("f32", "float", np.dtype(np.float32))]
+f64 = Annotated[float, Scalar("f64", "double", np.dtype(np.float64))]
+# These two stand for types that are chosen for each network: see `Widths`.
+Cell = Annotated[int, "cell"]
+Word = Annotated[int, "word"]
+
+U8, I32, U32, I64, U64, F32, F64 = NUMBERS = tuple[Scalar, ...](
+    get_args(alias)[1] for alias in (u8, i32, u32, i64, u64, f32, f64)
+)
+BOOL = Scalar("b1", "bool", np.dtype(np.bool_))
+
+
+@dataclass(frozen=True)
+class Widths:
+    """The integer types of an input cell and of a synapse."""
+
+    cell: Scalar = I32
+    word: Scalar = U32
+
+
+class Array(Generic[T]):
+    """A pointer to values or records in the device's memory; adding to it skips elements."""
+
+    def __getitem__(self, index: int) -> T:
+        raise NotImplementedError
+
+    def __setitem__(self, index: int, value: T) -> None:
+        raise NotImplementedError
+
+    def __add__(self, count: int) -> "Array[T]":
+        raise NotImplementedError
+
+
+class Record:
+    """A C struct, declared by annotations. On the host it is a NumPy structured array."""
+
+    @classmethod
+    @functools.cache
+    def dtype(cls) -> np.dtype[Any]:
+        return np.dtype([(name, storage(kind)) for name, kind in fields(cls, Widths()).items()], align=True)
+
+    @classmethod
+    def new(cls, **values: Any) -> Any:
+        """One record, with zeros in the fields that are not given. An array field takes an address."""
+        record = np.zeros(1, cls.dtype())
+        for name, value in values.items():
+            record[name] = value
+        return record
+
+    @classmethod
+    def table(cls, records: list[Any]) -> Any:
+        table = np.zeros(len(records), cls.dtype())
+        for index, record in enumerate(records):
+            table[index] = record[0]
+        return table
+
+
+class Names(Protocol):
+    """Lets `values.name` stand for an element of an array, and `values.name()` for a function of it."""
+
+    def slot(self, name: str) -> int | None: ...
+
+    def method(self, name: str) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Pointer:
+    element: "Scalar | Reference"
+    names: Names | None = None
+
+
+@dataclass(frozen=True)
+class Reference:
+    record: type[Record]
+
+
+Type = Scalar | Pointer | Reference
+
+
+def type_of(annotation: Any, widths: Widths) -> Type | None:
+    """The portable type that an annotation names, if any."""
+    if get_origin(annotation) is Annotated:
+        mark = get_args(annotation)[1]
+        return mark if isinstance(mark, Scalar) else getattr(widths, mark)
+    if get_origin(annotation) is Array:
+        element = type_of(get_args(annotation)[0], widths)
+        assert isinstance(element, Scalar | Reference)
+        return Pointer(element)
+    if not isinstance(annotation, type):
+        return None
+    if issubclass(annotation, Record):
+        return Reference(annotation)
+    return {bool: BOOL, int: I64, float: F32}.get(annotation)
+
+
+@functools.cache
+def fields(record: type[Record], widths: Widths) -> dict[str, Type]:
+    hints = get_type_hints(record, include_extras=True)
+    return {name: kind for name, hint in hints.items() if (kind := type_of(hint, widths))}
+
+
+def storage(kind: Type) -> np.dtype[Any]:
+    """How a value of this type lies in a record or an array."""
+    if isinstance(kind, Reference):
+        return kind.record.dtype()
+    return kind.dtype if isinstance(kind, Scalar) else np.dtype(np.int64)
+
+
+class Builtin:
+    """A function that each backend supplies under this name. `None` is the type of the first argument."""
+
+    def __init__(self, name: str, takes: tuple[Scalar | None, ...] = (), gives: Scalar | None = None) -> None:
+        self.name, self.takes, self.gives = name, takes, gives
+
+    def __call__(self, *arguments: Any) -> Any:
+        raise TypeError(f"{self.name}() exists only inside a step function or a kernel.")
+
+
+sqrt = Builtin("square_root", (F32,), F32)
+rint = Builtin("round_even", (F32,), F32)
+multiply_high = Builtin("multiply_high", (U64, U64), U64)  # the upper half of the 128-bit product
+bits_of = Builtin("bits_of", (F32,), U32)
+from_bits = Builtin("from_bits", (U32,), F32)
+atomic_add = Builtin("atomic_add")  # (array, index, value), which gives the value before
+local = Builtin("local")  # (type, constant length): an array on the stack
+named = Builtin("named")  # (array, names): see `Names`
+
+# For the CPU's threads alone.
+clock = Builtin("clock", (), I64)
+give_way = Builtin("give_way", (), I32)
+load_acquire = Builtin("load_acquire", (None,), I64)
+call = Builtin("call", (I64, None), I64)  # (address of a compiled function, its one record)
