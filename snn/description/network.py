@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from snn.description.nodes import Indices, Nodes, Population
 from snn.description.parameters import check_together, checked
@@ -31,6 +32,11 @@ class Recording:
     interval: int
     start: int
     stop: int
+
+    def sample_steps(self, begin: int, end: int) -> NDArray[np.int64]:
+        """The steps after `begin` up to `end` at which it samples."""
+        first = max(begin, self.start) // self.interval + 1
+        return np.arange(first, min(end, self.stop) // self.interval + 1) * self.interval
 
 
 class Network:

@@ -75,6 +75,14 @@ class Nodes:
             return Nodes(self.population, self.indices.start + positions * self.indices.step)
         return Nodes(self.population, self.indices[positions])
 
+    def within(self, share: range) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Which of these nodes are in a range of their population: their positions here, and in that range."""
+        if isinstance(self.indices, range):
+            positions = positions_within(self.indices, share)
+            return as_array(positions), as_array(self.indices[positions.start : positions.stop]) - share.start
+        listed = np.flatnonzero((self.indices >= share.start) & (self.indices < share.stop))
+        return listed, self.indices[listed] - share.start
+
     def _check_positions(self, positions: NDArray[Any]) -> None:
         if (outside := (positions < -len(self)) | (positions >= len(self))).any():
             raise InputError(f"{self!r} has no index {positions[outside][0]}. Its last is {len(self) - 1}.")

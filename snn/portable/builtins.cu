@@ -28,3 +28,4 @@ PORTABLE f32 from_bits(u32 bits) { return __uint_as_float(bits); }
 template <class T> PORTABLE T atomic_add(T* place, T value) { return atomicAdd(place, value); }
 // CUDA adds only unsigned 64-bit integers, which gives the same bits.
 PORTABLE i64 atomic_add(i64* place, i64 value) { return atomicAdd((u64*)place, (u64)value); }
+template <class T> PORTABLE T tally(T* place, T value) { return atomic_add(place, value); }

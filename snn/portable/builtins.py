@@ -54,6 +54,12 @@ def _multiply_high(builder: Any, result: Any, a: Any, b: Any) -> Any:
     return builder.trunc(builder.lshr(builder.mul(builder.zext(a, wide), builder.zext(b, wide)), wide(64)), result)
 
 
+def _tally(builder: Any, result: Any, place: Any, value: Any) -> Any:
+    before = builder.load(place)
+    builder.store(builder.add(before, value), place)
+    return before
+
+
 def _call(builder: Any, result: Any, address: Any, record: Any) -> Any:
     kind = ir.FunctionType(result, [LONG])
     return builder.call(builder.inttoptr(address, kind.as_pointer()), [builder.ptrtoint(record, LONG)])
@@ -83,6 +89,8 @@ _define("multiply_high", 2, lambda a, b: a, _multiply_high)
 _define("bits_of", 1, lambda x: types.uint32, lambda builder, result, x: builder.bitcast(x, result))
 _define("from_bits", 1, lambda x: types.float32, lambda builder, result, x: builder.bitcast(x, result))
 _define("atomic_add", 2, lambda p, x: x, lambda builder, _, p, x: builder.atomic_rmw("add", p, x, "acq_rel"))
+_define("address_of", 1, lambda p: types.int64, lambda builder, result, p: builder.ptrtoint(p, result))
+_define("tally", 2, lambda p, x: x, _tally)
 _define("load_acquire", 1, lambda p: types.int64, lambda builder, _, p: builder.load_atomic(p, "acquire", 8))
 _define("clock", 0, lambda: types.int64, _external("llvm.readcyclecounter"))
 _define("give_way", 0, lambda: types.int32, _external("sched_yield"))

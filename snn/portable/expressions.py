@@ -22,6 +22,7 @@ class Code:
     type: Type | tuple[Type, ...] | None
     py: str
     c: str
+    address: str = ""  # for an array in a record, the numba text of the integer that holds it
 
 
 @dataclass(frozen=True)
@@ -165,4 +166,5 @@ def field(record: Code, name: str, kind: Type) -> Code:
         return Code(kind, f"as_{kind.name}({record.py}, {offset})[0]", c)
     if isinstance(kind, Reference):
         return Code(kind, f"as_u8({record.py}, {offset})", f"(&{c})")
-    return Code(kind, f"as_{pointee(kind).name}(as_i64({record.py}, {offset})[0], 0)", c)
+    address = f"as_i64({record.py}, {offset})[0]"
+    return Code(kind, f"as_{pointee(kind).name}({address}, 0)", c, address)

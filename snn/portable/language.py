@@ -155,7 +155,9 @@ multiply_high = Builtin("multiply_high", (U64, U64), U64)  # the upper half of t
 bits_of = Builtin("bits_of", (F32,), U32)
 from_bits = Builtin("from_bits", (U32,), F32)
 atomic_add = Builtin("atomic_add")  # (array, index, value), which gives the value before
+tally = Builtin("tally")  # the same on a GPU, but not atomic on the CPU: launch its kernel with work=0
 local = Builtin("local")  # (type, constant length): an array on the stack
+view = Builtin("view")  # (type, array or record): the same memory, as an array of that type
 named = Builtin("named")  # (array, names): see `Names`
 
 # For the CPU's threads alone.

@@ -27,6 +27,7 @@ from snn.portable.expressions import (
     element,
     field,
     natural,
+    pointee,
 )
 from snn.portable.language import BOOL, I64, Builtin, Pointer, Record, Reference, Scalar, Type, Widths
 
@@ -182,7 +183,17 @@ class _Function:
         if not isinstance(place, Code):
             raise Unsupported("this cannot be assigned to")
         value = cast(value, natural(place))
-        self.emit(f"{place.py} = {value.py}", f"{place.c} = {value.c};")
+        py = f"{place.py} = {value.py}"
+        if place.address:
+            py = f"{place.address} = address_of({value.py})"
+        self.emit(py, f"{place.c} = {value.c};")
+
+    def kept(self, name: str, value: Expression) -> Expression:
+        """The value as it is now, whatever is assigned next."""
+        if isinstance(value, Static):
+            return value
+        self.emit(f"{name} = {value.py}", f"const auto {name} = {value.c};")
+        return Code(value.type, name, name)
 
     def on_Assign(self, node: ast.Assign) -> None:
         (target, *others) = node.targets
@@ -190,7 +201,13 @@ class _Function:
             raise Unsupported("assign to one target at a time")
         if not isinstance(target, ast.Tuple):
             return self.assign(target, self.value(node.value))
-        value, name = self.value(node.value), f"parts{len(self.py)}"
+        name = f"parts{len(self.py)}"
+        if isinstance(node.value, ast.Tuple) and len(node.value.elts) == len(target.elts):
+            values = [self.kept(f"{name}_{i}", self.value(part)) for i, part in enumerate(node.value.elts)]
+            for part, kept in zip(target.elts, values, strict=True):
+                self.assign(part, kept)
+            return None
+        value = self.value(node.value)
         if not (isinstance(value, Code) and isinstance(value.type, tuple) and len(value.type) == len(target.elts)):
             raise Unsupported(f"{len(target.elts)} values are needed here")
         self.emit(f"{name} = {value.py}", f"const auto {name} = {value.c};")
@@ -239,6 +256,9 @@ class _Function:
         if node.value is None:
             return self.emit("return", "return;")
         value = self.value(node.value)
+        if isinstance(value, Code) and value.type is None:
+            self.emit(value.py, f"{value.c};")
+            return self.emit("return", "return;")
         if isinstance(value, Code) and isinstance(value.type, tuple):
             self.gives = value.type
         elif isinstance(self.gives, tuple):
@@ -348,9 +368,14 @@ class _Function:
             name = f"local{len(self.declarations)}"
             self.declarations.append(f"  {kind.name} {name}[{max(length, 1)}];")
             return Code(Pointer(kind), f"local_{kind.name}({max(length, 1)})", name)
+        if function is language.view:
+            seen = language.type_of(language.Array[arguments[0].value], self.program.widths)  # type: ignore[index]
+            assert isinstance(seen, Pointer)
+            self.program.declare(seen)
+            return Code(seen, f"as_{pointee(seen).name}({arguments[1].py}, 0)", f"(({c_type(seen)}){arguments[1].c})")
         if function is language.named:
             return Code(Pointer(arguments[0].type.element, arguments[1].value), arguments[0].py, arguments[0].c)
-        if function is language.atomic_add:
+        if function in (language.atomic_add, language.tally):
             place, kind = binary("+", *arguments[:2]), arguments[0].type.element
             return _called(function.name, kind, [cast(place, natural(place)), cast(arguments[2], kind)])
         if len(arguments) != len(function.takes):

@@ -1,0 +1,51 @@
+"""Ends the whole job when one rank fails, so that the others never wait for it."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+import traceback
+from types import TracebackType
+from typing import NoReturn
+
+from snn.comm.launch import launched_rank, load_mpi, may_have_company, started_mpi
+from snn.errors import SnnError
+
+COURTESY = 1.5  # seconds for which other ranks let rank 0 speak first, since all often fail alike
+PATIENCE = 10  # seconds to wait for MPI to start, which it does only once every rank asks
+DRAIN = 0.2  # seconds for the launcher to pass the message on
+
+
+def abort(message: str, status: int = 1) -> NoReturn:
+    mpi = started_mpi()
+    rank = mpi.COMM_WORLD.rank if mpi else launched_rank()
+    if rank:
+        time.sleep(COURTESY)
+    sys.stdout.flush()
+    sys.stderr.write(f"snn: rank {rank} failed, so the job ends.\n{message.rstrip()}\n")
+    sys.stderr.flush()
+    time.sleep(DRAIN)
+    if not mpi:
+        # The others may be waiting for this rank to start MPI, and not every launcher ends them by itself.
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(PATIENCE)
+        with contextlib.suppress(SnnError):
+            mpi = load_mpi()
+    if mpi:
+        mpi.COMM_WORLD.Abort(status)
+    os._exit(status)
+
+
+def abort_for(error: BaseException) -> NoReturn:
+    abort("".join(traceback.format_exception(error)), 130 if isinstance(error, KeyboardInterrupt) else 1)
+
+
+def _on_exception(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    abort_for(error)
+
+
+def guard_job() -> None:
+    """Makes an uncaught exception end every rank. A process that runs alone is left as it is."""
+    if may_have_company():
+        sys.excepthook = _on_exception

@@ -1,0 +1,53 @@
+"""What the launcher says about this process, before MPI is started."""
+
+import os
+import sys
+from typing import Any
+
+from snn.errors import SnnError
+
+# The nearest launcher comes first: mpiexec inside a SLURM job also has SLURM's variables.
+SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID")
+CORE_LIMITS = ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+
+def _numbers(names: tuple[str, ...]) -> dict[str, int]:
+    return {name: int(os.environ[name]) for name in names if os.environ.get(name, "").isdigit()}
+
+
+def launched_size() -> tuple[int, str]:
+    """How many processes were started together, and the variable that says so."""
+    name, size = next(iter(_numbers(SIZES).items()), ("", 1))
+    return size, name
+
+
+def launched_rank() -> int:
+    return next(iter(_numbers(RANKS).values()), 0)
+
+
+def may_have_company() -> bool:
+    """A process that was started alone needs no MPI library, and does not wait for one to start."""
+    size, name = launched_size()
+    return size > 1 if name else bool(_numbers(RANKS[:-1]))
+
+
+def core_limit() -> int | None:
+    return min(filter(None, _numbers(CORE_LIMITS).values()), default=None)
+
+
+def load_mpi() -> Any:
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:  # mpi4py raises the second if it finds no library
+        raise SnnError(
+            f"No MPI library could be loaded ({str(error).splitlines()[0]}). Load your cluster's MPI module, "
+            "or get one with pip install mpich."
+        ) from error
+    return MPI
+
+
+def started_mpi() -> Any:
+    """The MPI module if MPI is running, or else None."""
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None

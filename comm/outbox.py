@@ -1,0 +1,89 @@
+"""Sorts a rank's spikes by where they go: to each neighbour, and to each group that it is in."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.backends.device import Device
+from snn.comm.routes import Routes
+from snn.connectivity.layout import Layout
+from snn.connectivity.replay import replay_cost, used_sources
+from snn.description.nodes import overlap
+from snn.packets import ID_SHIFT, NO_PACKETS, Packets
+from snn.portable.language import Array, Record, i64, u8, u64
+from snn.portable.random import last_at_or_below
+
+
+class Sorting(Record):
+    first_ids: Array[i64]  # of the rank's populations
+    first_neurons: Array[i64]
+    populations: i64
+    wanted: Array[u8]  # [neuron, destination], one bit each
+    stride: i64
+    destinations: i64
+    counts: Array[i64]  # for each destination
+
+
+def sort_spike(index: i64, sorting: Sorting, packets: Array[u64], count: i64, out: Array[u64]) -> None:
+    """Appends a spike to row d of `out` for each destination d that wants it."""
+    source = i64(packets[index] >> ID_SHIFT)
+    population = last_at_or_below(sorting.first_ids, sorting.populations, source)
+    wanted = sorting.wanted + (sorting.first_neurons[population] + source - sorting.first_ids[population]) * sorting.stride
+    for destination in range(sorting.destinations):
+        out[destination * count + sorting.counts[destination]] = packets[index]
+        sorting.counts[destination] += wanted[destination >> 3] >> (destination & 7) & 1
+
+
+class Outbox:
+    """At level 0, a rank replays its neighbours' draws to learn which of its neurons they use, unless that
+    would cost more than its own construction. Otherwise it sends all that a projection names.
+    """
+
+    def __init__(self, routes: Routes, rank: int, layout: Layout, level: int, device: Device, host: Device) -> None:
+        self._host, offers = host, routes.offers_of(rank)
+        self.neighbours: list[int] = np.unique(np.concatenate([[], *(ranks for _, ranks, _ in offers)])).astype(int).tolist()
+        self.groups = [group for group in routes.groups if rank in group.members]
+        destinations = len(self.neighbours) + len(self.groups)
+        stride = -(-destinations // 8)
+        self._wanted = host.zeros(layout.neurons * stride, np.uint8)
+        wanted = self._wanted.reshape(layout.neurons, stride)
+
+        def mark(part_neurons: NDArray[np.int64], chosen: NDArray[np.int64]) -> None:
+            bits = np.zeros(8 * stride, bool)
+            bits[chosen] = True
+            wanted[part_neurons] |= np.packbits(bits, bitorder="little")
+
+        self.replays = level == 0 and replay_cost(offers, routes.placement) <= layout.synapses
+        for projection, ranks, sources in offers:
+            part, places = layout.parts[projection.pre], np.searchsorted(self.neighbours, ranks)
+            if not self.replays:
+                mark(sources + part.first_neuron - part.share.start, places)
+            for other, place in zip(ranks.tolist(), places, strict=True) if self.replays else ():
+                targets = routes.placement.spreads[projection.post].share(other)
+                mark(part.first_neuron + used_sources(projection, part.share, targets, device, layout), place)
+        for place, group in enumerate(self.groups, len(self.neighbours)):
+            for part in (layout.parts[population] for population in group.populations if population in layout.parts):
+                named = overlap(routes.named_sources(part.population), part.share)
+                mark(np.arange(named.start, named.stop) + part.first_neuron - part.share.start, np.array(place))
+        self.is_sent = wanted.any(axis=1)
+
+        parts = layout.parts.values()
+        self._firsts = (
+            np.array([part.population.first_id + part.share.start for part in parts], np.int64),
+            np.array([part.first_neuron for part in parts], np.int64),
+        )
+        self._counts = np.zeros(destinations, np.int64)
+        self._sorting = Sorting.new(
+            first_ids=host.address(self._firsts[0]), first_neurons=host.address(self._firsts[1]), populations=len(parts),
+            wanted=host.address(self._wanted), stride=stride, destinations=destinations, counts=host.address(self._counts),
+        )  # fmt: skip
+        if destinations:
+            host.prepare(sort_spike)
+
+    def sort(self, packets: Packets) -> list[Packets]:
+        """The packets for each neighbour, then those for each group."""
+        if not len(packets) or not len(self._counts):
+            return [NO_PACKETS] * len(self._counts)
+        out = np.empty((len(self._counts), len(packets)), np.uint64)
+        self._counts[:] = 0
+        self._host.launch(sort_spike, len(packets), self._sorting, packets, len(packets), out, work=0)
+        return [row[:count] for row, count in zip(out, self._counts.tolist(), strict=True)]

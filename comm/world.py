@@ -1,0 +1,100 @@
+"""The ranks of a job, and what they do together outside the exchange of spikes."""
+
+import atexit
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+from snn.backends.cpu import usable_cores
+from snn.comm.failure import abort
+from snn.comm.launch import core_limit, launched_size, load_mpi, may_have_company, started_mpi
+from snn.errors import InputError, SnnError
+
+EXIT = "end its script"
+
+
+class World:
+    """One rank, or all those of an MPI communicator."""
+
+    def __init__(self, comm: Any = None) -> None:
+        self.comm = comm.Dup() if comm is not None and comm.size > 1 else None
+        self.rank, self.size = (self.comm.rank, self.comm.size) if self.comm else (0, 1)
+        self.host = socket.gethostname()
+        self.local_rank, cores = 0, usable_cores()
+        neighbours = [cores]
+        if self.comm:
+            node = self.comm.Split_type(load_mpi().COMM_TYPE_SHARED)
+            self.local_rank, neighbours = node.rank, node.allgather(cores)
+            node.Free()
+            atexit.register(self._leave)
+        self.local_size = len(neighbours)
+        self._fair_cores = max(1, len(cores) // sum(bool(cores & other) for other in neighbours))
+
+    @property
+    def cores(self) -> int:
+        """How many threads this rank can keep busy without taking cores from the others on its node."""
+        return min(self._fair_cores, core_limit() or self._fair_cores)
+
+    def allgather(self, value: Any) -> list[Any]:
+        return list(self.comm.allgather(value)) if self.comm else [value]
+
+    def check_in(self, intent: str, value: Any = None) -> list[Any]:
+        """Makes sure that all ranks are about to do the same thing, and gives each one's value.
+
+        Everything that ranks do together begins here, and so does their exit. A rank that strays is
+        therefore noticed, rather than waited for.
+        """
+        intents, values = zip(*self.allgather((intent, value)), strict=True)
+        if len(set(intents)) > 1 and intent != EXIT:
+            other = next(rank for rank, its in enumerate(intents) if its != intents[0])
+            message = (
+                f"Rank 0 is about to {intents[0]}, but rank {other} is about to {intents[other]}. "
+                "Every rank must make the same calls, with the same network."
+            )
+            if EXIT in intents:
+                abort(message)
+            raise SnnError(message)
+        return list(values)
+
+    def collect(self, value: Any) -> Iterator[Any]:
+        """On rank 0, each rank's value in turn, so that only one need be in memory. Elsewhere, nothing."""
+        if self.rank:
+            self.comm.ssend(value, 0)
+            return
+        yield value
+        for rank in range(1, self.size):
+            yield self.comm.recv(source=rank)
+
+    def _leave(self) -> None:
+        if started_mpi():
+            self.check_in(EXIT)
+
+
+_worlds: list[tuple[Any, World]] = []
+
+
+def world_of(comm: Any = None) -> World:
+    """The world of a communicator, or of the whole job. It is made once, however many simulations use it."""
+    if comm is None and (may_have_company() or started_mpi()):
+        comm = load_mpi().COMM_WORLD
+        expected, variable = launched_size()
+        if comm.size == 1 < expected:
+            raise SnnError(
+                f"{expected} processes were started ({variable}={expected}), but MPI sees each alone, so every one "
+                "would run the whole network. The launcher does not match the MPI library that mpi4py loaded "
+                f"({mpi_library()}). Use that library's own mpiexec, or srun --mpi=pmi2 or --mpi=pmix. "
+                "For independent simulations, pass comm=MPI.COMM_SELF."
+            )
+    elif comm is not None and not hasattr(comm, "Split_type"):
+        raise InputError(f"comm must be a communicator of mpi4py, not {comm!r:.80}.")
+    if comm is None or comm.size == 1:
+        return World()
+    for known, world in _worlds:
+        if known is comm:
+            return world
+    _worlds.append((comm, World(comm)))
+    return _worlds[-1][1]
+
+
+def mpi_library() -> str:
+    return " ".join(load_mpi().Get_library_version().strip("\0").splitlines()[0].split(",")[0].split())

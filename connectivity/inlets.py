@@ -1,0 +1,124 @@
+"""How each population sums its input: in which integer cells, and in what unit.
+
+The description alone decides this, so the sums are the same on every rank and backend.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from snn.description.distributions import Distribution
+from snn.description.network import Network
+from snn.description.nodes import Population
+from snn.description.projections import Projection
+from snn.description.rules import Pattern
+from snn.description.tables import mean_magnitude
+from snn.errors import InputError
+from snn.models.model import Neuron
+
+RESOLUTION = 1e-4  # the coarsest unit, relative to the smallest mean weight
+FINE = 2.0**-24  # a unit finer than this, relative to a weight, shows nothing more of a float32
+MULTIPLICITY_BITS = 22  # a source may send up to 2**22 spikes in one step
+SHARED_BITS = 3  # precision that a population gives up in order to share rows with others
+
+
+@dataclass
+class Inlet:
+    first_port: int = 0  # a neuron has a cell for each port from this one
+    cells: int = 1
+    merged: bool = False  # the first port takes the weights of both signs
+    signed: bool = False  # the second port takes the negative weights
+    exponent: int = 0  # a cell counts in units of 2**-exponent
+    wide: bool = False  # 32 bits are too few
+    limit: float = math.inf  # how many times as strong every weight could be without an overflow
+    first_global_cell: int = 0  # as if one rank held the whole network
+
+    def port(self, negative: bool) -> int:
+        return int(negative and self.signed)
+
+
+def plan_inlets(network: Network) -> dict[Population, Inlet]:
+    incoming = defaultdict(list)
+    for projection in network._projections:
+        if projection.expected:
+            incoming[projection.post].append(projection)
+    recorded = {(recording.population, recording.variable) for recording in network._recordings}
+    inlets, coarsest, first_cell = {}, {}, 0
+    for population in network.populations:
+        if issubclass(model := population.model, Neuron):
+            watched = any((population, name) in recorded for name in model.twin_states)
+            inlet = inlets[population] = _ports(population, model, incoming[population], watched)
+            if synaptic := [projection for projection in incoming[population] if not projection.is_drive]:
+                coarsest[population] = _scale(inlet, population, synaptic, model.weighted)
+            inlet.first_global_cell = first_cell
+            first_cell += population.size * inlet.cells
+    # A row has one unit, so populations with the same unit make for fewer and longer rows.
+    shared = -math.inf
+    for population in sorted(coarsest, key=lambda population: inlets[population].exponent):
+        inlet = inlets[population]
+        if max(coarsest[population], inlet.exponent - SHARED_BITS) <= shared:
+            inlet.limit *= 2.0 ** (inlet.exponent - shared)
+            inlet.exponent = int(shared)
+        shared = inlet.exponent
+    return inlets
+
+
+def _signs(projections: list[Projection]) -> set[bool]:
+    """Which of negative (True) and other weights occur."""
+    return {end < 0 for projection in projections for end in projection.weight_extremes}
+
+
+def _ports(population: Population, model: type[Neuron], incoming: list[Projection], watched: bool) -> Inlet:
+    if len(model.having("port")) != 2:
+        return Inlet()
+    signs = _signs([projection for projection in incoming if not projection.is_drive])
+    if len(signs) < 2:
+        return Inlet(first_port=int(True in signs), signed=True)
+    if model.twin_parameters and not (population.separate_ports or watched):
+        first, second = (population.values[name] for name in model.twin_parameters)
+        at_rest = all(np.array_equal(population.values[name], 0.0) for name in model.twin_states)
+        if at_rest and not isinstance(first, Distribution) and np.array_equal(first, second):
+            return Inlet(merged=True)
+    return Inlet(cells=2, signed=True)
+
+
+def _most_input(projection: Projection) -> float:
+    """A bound on the number of its synapses onto one neuron."""
+    targets = projection.ends.targets
+    repeats = 1 if isinstance(targets, range) else int(np.unique(targets, return_counts=True)[1].max())
+    most = projection.rule.most_indegree(projection.ends) * repeats
+    return most if projection.rule.pattern != Pattern.SOME_TARGETS else min(most, projection.expected)
+
+
+def _typical(projection: Projection) -> float:
+    if isinstance(projection.weight, Distribution):
+        return mean_magnitude(projection.weight)
+    return float(np.abs(projection.weight).mean())
+
+
+def _scale(inlet: Inlet, population: Population, synaptic: list[Projection], weighted: bool) -> int:
+    """Sets the finest unit at which all synapses can fire at once, and gives the coarsest exponent that will do.
+
+    Sums wrap around, so only the total has to fit, and weights of opposite signs do not add up.
+    """
+    total, count = np.zeros(2), 0.0
+    for projection in synaptic:
+        most = _most_input(projection) * (2**MULTIPLICITY_BITS if projection.pre.model.bursts else 1)
+        total += most * np.maximum(0, np.array(projection.weight_extremes if weighted else (0, 1)) * [-1, 1])
+        count += most
+    weakest = min((size for size in map(_typical, synaptic) if size > 0), default=1.0) if weighted else 1.0
+    bound = max(float(total.max()), weakest) * (1 + 2.0**-20)  # weights are rounded to float32
+    coarsest = math.ceil(-math.log2(RESOLUTION * weakest)) if weighted else 0
+    for bits in (31, 63):
+        room = 2.0**bits - count  # each weight is rounded to the unit too
+        finest = math.floor(math.log2(room / bound)) if room > 0 else -math.inf
+        if finest >= coarsest and abs(coarsest) < 100:
+            inlet.exponent = int(min(finest, math.ceil(-math.log2(FINE * weakest)))) if weighted else 0
+            inlet.wide, inlet.limit = bits > 31, room / bound / 2.0**inlet.exponent
+            return coarsest
+    raise InputError(
+        f"The weights onto {population!r} span too wide a range to be summed exactly: a mean of {weakest:.3g} "
+        f"beside a possible total of {bound:.3g}. Leave out the weakest projection, or lower the strongest."
+    )

@@ -1,0 +1,79 @@
+"""The connections from Poisson and current generators, which their targets work through themselves."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.backends.device import Device
+from snn.connectivity.draw import VOID
+from snn.connectivity.pieces import Drawer, Frame
+from snn.description.distributions import Distribution
+from snn.description.nodes import hull, overlap
+from snn.description.projections import Projection
+from snn.description.rules import Pattern
+from snn.description.streams import stream_key
+from snn.description.values import realise
+from snn.errors import InputError
+
+
+@dataclass(frozen=True)
+class Column:
+    """The n-th connection of a projection onto each of a range of targets.
+
+    The arrays have one entry if all are alike, else one for each target, with source -1 where there is none.
+    """
+
+    projection: Projection
+    ordinal: int
+    targets: range
+    source: NDArray[np.int64]
+    weight: NDArray[np.float64]
+    delay: NDArray[np.int64]  # steps
+
+
+def columns_of(projection: Projection, share: range, host: Device, seed: int, dt: float) -> list[Column]:
+    """A target has the same connections in the same order, whatever share it is asked for with."""
+    ends, targets = projection.ends, overlap(hull(projection.ends.targets), share)
+    if not targets or not projection.expected:
+        return []
+    contiguous = isinstance(ends.targets, range) and ends.targets.step == 1
+    alike = isinstance(projection.weight, float) and projection.shortest == projection.longest
+    if projection.rule.pattern == Pattern.EVERY_SOURCE and contiguous and alike:
+        weight, delay = np.array([projection.weight]), np.array([projection.shortest])
+        return [Column(projection, n, targets, np.array([source]), weight, delay) for n, source in enumerate(ends.sources)]
+
+    source, target, weight, delay = _draw(projection, targets, host, seed, dt)
+    ordinals = np.arange(len(target)) - np.searchsorted(target, target)
+    by_ordinal, columns = np.argsort(ordinals, kind="stable"), []
+    for ordinal, chosen in enumerate(np.split(by_ordinal, np.cumsum(np.bincount(ordinals))[:-1]) if len(target) else ()):
+        span = hull(target[chosen])
+        sources, weights, delays = np.full(len(span), -1), np.zeros(len(span)), np.ones(len(span), np.int64)
+        for spread, values in ((sources, source), (weights, weight), (delays, delay)):
+            spread[target[chosen] - span.start] = values[chosen]
+        if isinstance(projection.weight, Distribution):
+            weights[:] = realise(projection.weight, stream_key(seed, "link weights", projection.number, ordinal), span)
+        columns.append(Column(projection, ordinal, span, sources, weights, delays))
+    return columns
+
+
+def _draw(
+    projection: Projection, targets: range, host: Device, seed: int, dt: float
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64], NDArray[np.int64]]:
+    """Sources, targets, weights (unless random) and delays, by target and then by slot."""
+    delay_bits = projection.longest.bit_length()
+    word_bits = delay_bits + len(targets).bit_length()
+    if word_bits + projection.pre.size.bit_length() > 63:
+        raise InputError(f"{projection} has too many generators and targets for one rank. Use more ranks.")
+    drawer = Drawer(host, seed, dt, 0, delay_bits, word_bits)
+    kept, weights = [np.zeros(0, np.int64)], [np.zeros(0)]
+    for chunk in drawer.chunks([Frame(projection, cell_of_zero=-targets.start)], targets, host.chunk):
+        keys, span = drawer.keys(chunk, range(projection.pre.size)), chunk.pieces[0][1].span
+        given = projection.weight
+        given = given.reshape(-1)[span.start : span.stop] if isinstance(given, np.ndarray) else given
+        kept.append(keys[keys != VOID].astype(np.int64))
+        weights.append(np.broadcast_to(0.0 if isinstance(given, Distribution) else given, len(keys))[keys != VOID])
+    keys = np.concatenate(kept)
+    target = (keys & 2**word_bits - 1) >> delay_bits
+    order = np.argsort(target, kind="stable")
+    return keys[order] >> word_bits, target[order] + targets.start, np.concatenate(weights)[order], keys[order] & 2**delay_bits - 1

@@ -1,0 +1,123 @@
+"""Cuts a rank's synapses into chunks of bounded size, and draws the keys of a chunk."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from snn.backends.device import Buffer, Device
+from snn.connectivity.draw import Piece, Side, draw
+from snn.description.distributions import Distribution
+from snn.description.nodes import Indices, positions_within
+from snn.description.projections import Projection
+from snn.description.rules import BLOCK, Pattern, Slots, pairwise_bernoulli
+from snn.description.streams import stream_key
+from snn.description.tables import delay_table
+from snn.grid import nearest_steps
+
+
+@dataclass(frozen=True)
+class Frame:
+    """How a projection's indices become rows and cells."""
+
+    projection: Projection
+    row_of_zero: int = 0
+    cell_of_zero: int = 0
+    cells: int = 1
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """All synapses of some projections onto a range of one population, or from some of their sources."""
+
+    targets: range
+    pieces: list[tuple[Frame, Slots]]
+
+    @functools.cached_property
+    def size(self) -> int:
+        return sum(len(slots.span) for _, slots in self.pieces)
+
+
+class Drawer:
+    def __init__(self, device: Device, seed: int, dt: float, least_delay: int, delay_bits: int, word_bits: int) -> None:
+        self.device, self.seed, self.dt = device, seed, dt
+        self.least_delay, self.delay_bits, self.word_bits = least_delay, delay_bits, word_bits
+        self._delay_tables: dict[Distribution, Buffer] = {}
+
+    def _slots(self, projection: Projection, positions: range) -> Slots:
+        return projection.rule.slots(projection.ends, stream_key(self.seed, "degrees", projection.number), positions)
+
+    def chunks(self, frames: Sequence[Frame], targets: range, most: int) -> Iterator[Chunk]:
+        """Chunks of about `most` slots, in which the synapses of each row come in the order of their targets."""
+        by_target = [frame for frame in frames if frame.projection.rule.pattern != Pattern.SOME_TARGETS]
+        yield from self._target_chunks(by_target, targets, most)
+        for frame in frames:
+            projection, sources = frame.projection, len(frame.projection.ends.sources)
+            if projection.rule.pattern == Pattern.SOME_TARGETS and projection.expected:
+                step = max(1, int(most * sources // projection.expected))
+                for first in range(0, sources, step):
+                    yield Chunk(targets, [(frame, self._slots(projection, range(first, min(first + step, sources))))])
+
+    def _target_chunks(self, frames: Sequence[Frame], targets: range, most: int) -> Iterator[Chunk]:
+        reached = [(frame, positions_within(frame.projection.ends.targets, targets)) for frame in frames]
+        reached = [(frame, positions) for frame, positions in reached if positions and frame.projection.expected]
+        # An item costs memory even if it has no slots.
+        size = sum(max(frame.projection.expected_within(targets), len(positions)) for frame, positions in reached)
+        if size > most and len(targets) > 1:
+            step = max(1, min(len(targets) - 1, int(len(targets) * most / size)))
+            cuts = [*range(targets.start, targets.stop, step)]
+            if step >= BLOCK:  # a block that is cut in two would be drawn twice
+                step -= step % BLOCK
+                cuts = [targets.start, *range(targets.start - targets.start % BLOCK + step, targets.stop, step)]
+            for first, stop in zip(cuts, [*cuts[1:], targets.stop], strict=True):
+                yield from self._target_chunks(frames, range(first, stop), most)
+        elif reached:
+            yield Chunk(targets, [(frame, self._slots(frame.projection, positions)) for frame, positions in reached])
+
+    def keys(self, chunk: Chunk, rows: range) -> Buffer:
+        """The chunk's keys in the order of its slots. Those outside `rows` are void."""
+        keys, filled = self.device.empty(chunk.size, np.uint64), 0
+        for frame, slots in chunk.pieces:
+            if slots.span:
+                self._draw(frame, slots, chunk.targets, rows, keys[filled:])
+                filled += len(slots.span)
+        return keys
+
+    def _draw(self, frame: Frame, slots: Slots, targets: range, rows: range, keys: Buffer) -> None:
+        projection, rule, ends = frame.projection, frame.projection.rule, frame.projection.ends
+        held: list[Buffer] = []
+
+        def address(values: Any) -> int:
+            held.append(self.device.upload(values))
+            return self.device.address(held[-1])
+
+        def side(indices: Indices) -> Any:
+            if isinstance(indices, range):
+                return Side.new(start=indices.start, step=indices.step, count=len(indices))
+            needed = slots.span if rule.pattern == Pattern.PAIRED else range(len(indices))
+            return Side.new(listed=address(indices[needed.start : needed.stop]) - 8 * needed.start, count=len(indices))
+
+        items, avoid = len(slots.bounds) - 1, ends.recurrent and not rule.allow_autapses
+        drawn = rule.pattern not in (Pattern.PAIRED, Pattern.EVERY_SOURCE) and not isinstance(rule, pairwise_bernoulli)
+        partners = len(ends.targets if rule.pattern == Pattern.SOME_TARGETS else ends.sources)
+        lanes = self.device.lanes(items, len(slots.span))
+        piece = Piece.new(
+            sources=side(ends.sources), targets=side(ends.targets), key=stream_key(self.seed, "synapses", projection.number),
+            bounds=address(slots.bounds), first_item=slots.first_item, lanes=lanes,
+            first_target=targets.start, stop_target=targets.stop, first_row=rows.start, stop_row=rows.stop,
+            row_of_zero=frame.row_of_zero, cell_of_zero=frame.cell_of_zero, cells=frame.cells,
+            delay_offset=projection.shortest - self.least_delay, delay_bits=self.delay_bits, word_bits=self.word_bits,
+            pattern=rule.pattern, distinct=rule.distinct, partner_bits=max(6, (partners - 1).bit_length()),
+            avoid_autapses=avoid, replace_autapses=avoid and drawn,
+        )  # fmt: skip
+        if isinstance(delay := projection.delay, Distribution):
+            if delay not in self._delay_tables:
+                self._delay_tables[delay] = self.device.upload(delay_table(delay, self.dt).thresholds)
+            piece["delay_thresholds"] = self.device.address(self._delay_tables[delay])
+            piece["delay_threshold_count"] = len(self._delay_tables[delay])
+        elif isinstance(delay, np.ndarray):
+            steps = nearest_steps(delay.reshape(-1)[slots.span.start : slots.span.stop], self.dt)
+            piece["given_delays"], piece["has_given_delays"] = address((steps - projection.shortest).astype(np.int32)), 1
+        self.device.launch(draw, items * lanes, piece, keys, work=len(slots.span))

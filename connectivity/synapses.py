@@ -1,0 +1,114 @@
+"""How synapses lie in memory, and portable functions that read them.
+
+A synapse is one word, which holds its target's input cell and its delay. A *row* is the synapses of
+one source that belong to one *family*: those with the same law of weights and the same unit.
+"""
+
+from snn.portable.language import Array, Cell, Record, Word, f32, i32, i64, rint, u32, u64
+from snn.portable.random import last_at_or_below, quantile, rank_among, scramble32, scramble64
+
+CONSTANT, STORED, DERIVED = 0, 1, 2  # where a delivery finds the weight
+GIVEN, CONTINUOUS, DISCRETE = 1, 2, 3  # where a weight that is not CONSTANT comes from
+
+
+class Family(Record):
+    key: u64  # of the random weights
+    amount: i64  # what a CONSTANT weight adds to a cell
+    values: Array[f32]  # the table of a random law
+    thresholds: Array[u32]  # between the values of a DISCRETE one
+    first_source: i64  # the global id of the first row's source
+    first_row: i64
+    rows: i64
+    first_local: i64  # the global id of the first source that is on this rank
+    first_local_row: i32
+    local_rows: i32
+    threshold_count: u32
+    weight: f32
+    scale: f32  # cell units for a weight of 1
+    storage: i32
+    law: i32
+    mixed: i32  # whether the weights can have either sign
+    delay: i32  # in steps, if all are equal; otherwise 0
+
+
+class Synapses(Record):
+    words: Array[Word]
+    weights: Array[f32]  # beside the words of STORED families, which come first
+    run_cells: Array[i64]  # from each of these local cells on, the global cell is further by the run's shift
+    run_shifts: Array[i64]
+    runs: i64
+    cell_mask: u32
+    cell_shift: u32
+    delay_mask: u32
+    delay_shift: u32
+    least_delay: u32  # a word holds the delay less this
+
+
+class Event(Record):
+    """A spike on its way along one row."""
+
+    begin: i64
+    length: u32
+    cuts: i32  # its row in the table of where each tile's synapses begin, or -1 to search
+    family: i32
+    key: u32  # of the row's random weights
+    step: u32  # in which it was sent, modulo 2**32
+    multiplicity: u32
+    waited: u32  # in the queue: no synapse that is left has a shorter delay
+
+
+def cell_of(synapses: Synapses, word: Word) -> u32:
+    return u32(word >> synapses.cell_shift) & synapses.cell_mask
+
+
+def delay_of(synapses: Synapses, word: Word) -> u32:
+    return (u32(word >> synapses.delay_shift) & synapses.delay_mask) + synapses.least_delay
+
+
+def first_from_cell(synapses: Synapses, words: Array[Word], length: u32, cell: u32) -> u32:
+    """Where the synapses onto `cell` and beyond begin, in a row that is sorted by target."""
+    passed = u32(0)
+    while length > 0:
+        half = (length + 1) >> 1
+        passed += half if cell_of(synapses, words[passed + half - 1]) < cell else 0
+        length -= half
+    return passed
+
+
+def row_key(family: Family, source: i64) -> u32:
+    return u32(scramble64(family.key + u64(source)))
+
+
+def weight_bits(synapses: Synapses, key: u32, word: Word, ordinal: u32) -> u32:
+    """The random bits of a weight: a function of the row, the global target, the delay and which multapse it is."""
+    cell = i64(cell_of(synapses, word))
+    target = cell + synapses.run_shifts[last_at_or_below(synapses.run_cells, synapses.runs, cell)]
+    rest = delay_of(synapses, word) * 0x9E3779B9 + ordinal * 0x632BE5AB + u32(target >> 32) * 0x85EBCA6B
+    return scramble32(scramble32(key ^ u32(target)) + rest)
+
+
+def drawn_weight(family: Family, bits: u32) -> f32:
+    if family.law == DISCRETE:
+        return family.values[rank_among(family.thresholds, family.threshold_count, bits)]
+    return quantile(family.values, bits)
+
+
+def derived_weight(synapses: Synapses, family: Family, key: u32, words: Array[Word], index: u32) -> f32:
+    """Draws a weight afresh. Multapses are neighbours, and `words` starts at or before the first of them."""
+    word, ordinal = words[index], u32(0)
+    while ordinal < index and words[index - ordinal - 1] == word:
+        ordinal += 1
+    return quantile(family.values, weight_bits(synapses, key, word, ordinal))
+
+
+def in_units(weight: f32, scale: f32) -> Cell:
+    return Cell(rint(weight * scale))
+
+
+def fill_event(event: Event, family: Family, number: i64, source: i64, step: i64, multiplicity: u32) -> None:
+    """All but where the row lies."""
+    event.family = number
+    event.key = row_key(family, source) if family.storage == DERIVED else 0
+    event.step = u32(step)
+    event.multiplicity = multiplicity
+    event.waited = 0

@@ -1,0 +1,90 @@
+"""The CPU as a device: NumPy arrays, and numba code on a pool of threads."""
+
+import itertools
+import os
+import platform
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.backends.device import NARROW, Buffer, Device, Kernel
+from snn.backends.numba_code import compiled
+from snn.portable.language import Widths
+
+WORTH_A_THREAD = 1 << 15  # less work than this takes no longer than waking a thread
+
+
+def usable_cores() -> frozenset[int]:
+    affinity = getattr(os, "sched_getaffinity", None)  # macOS has none
+    return frozenset(affinity(0) if affinity else range(os.cpu_count() or 1))
+
+
+def _proc_field(file: str, field: str) -> str | None:
+    path = Path("/proc", file)
+    found = re.search(rf"^{field}\s*:\s*(.*)", path.read_text(), re.MULTILINE) if path.exists() else None
+    return found[1] if found else None
+
+
+class Cpu(Device):
+    backend, xp, chunk = "cpu", np, 1 << 23
+
+    def __init__(self, threads: int = 1) -> None:
+        super().__init__()
+        self.threads = threads
+        self.name = _proc_field("cpuinfo", "model name") or platform.machine()
+        self._pool = ThreadPoolExecutor(max(1, threads - 1), "snn")
+
+    def _write(self, buffer: Buffer, values: NDArray[Any]) -> None:
+        buffer[...] = values
+
+    def _read(self, buffer: Buffer) -> NDArray[Any]:
+        return np.array(buffer)
+
+    def address(self, buffer: Buffer) -> int:
+        return int(buffer.ctypes.data)
+
+    def together(self, function: Callable[..., Any], calls: Sequence[Sequence[Any]]) -> None:
+        """Makes the calls on a thread each, and returns only when all have, even after Ctrl-C."""
+        others = [self._pool.submit(function, *arguments) for arguments in calls[1:]]
+        try:
+            function(*calls[0])
+        finally:
+            if others:
+                wait(others)
+        for other in others:
+            other.result()
+
+    def prepare(self, kernel: Kernel, widths: Widths = NARROW) -> Any:
+        return compiled(kernel, widths, True).ctypes
+
+    def launch(self, kernel: Kernel, count: int, *arguments: Any, widths: Widths = NARROW, work: int | None = None) -> None:
+        values = [a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments]
+        parts = max(1, min(self.threads, count, (count if work is None else work) // WORTH_A_THREAD))
+        bounds = [count * part // parts for part in range(parts + 1)]
+        self.together(self.prepare(kernel, widths), [(*pair, *values) for pair in itertools.pairwise(bounds)])
+
+    def lanes(self, items: int, work: int) -> int:
+        return 1
+
+    def sort(self, keys: Buffer) -> None:
+        parts = [keys]
+        while 2 * len(parts) <= self.threads and len(parts[0]) > 2 * WORTH_A_THREAD:
+            self.together(lambda part: part.partition(len(part) // 2), [(part,) for part in parts])
+            parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
+        self.together(np.ndarray.sort, [(part,) for part in parts])
+
+    def free_bytes(self) -> int:
+        if available := _proc_field("meminfo", "MemAvailable"):
+            return int(available.split()[0]) * 1024
+        return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+    def trim(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._pool.shutdown()

@@ -1,0 +1,91 @@
+"""A GPU as a device: CuPy arrays, and kernels that NVRTC compiles at run time."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.backends.cuda_code import OPTIONS, kernel_text
+from snn.backends.device import NARROW, Buffer, Device, Kernel
+from snn.portable.language import Pointer, Scalar, Type, Widths
+from snn.portable.translate import Program
+
+
+@functools.cache
+def _translated(kernel: Kernel, widths: Widths) -> tuple[str, tuple[Type, ...]]:
+    return kernel_text(kernel, widths), Program(widths).add(kernel).takes[1:]
+
+
+class Cuda(Device):
+    backend = "cuda"
+    chunk = 1 << 27  # 1 GiB of keys; sorting them takes as much again
+
+    def __init__(self, number: int) -> None:
+        import cupy
+
+        super().__init__()
+        self.xp, self.number = cupy, number
+        gpu = cupy.cuda.Device(number)
+        gpu.use()
+        self.name = cupy.cuda.runtime.getDeviceProperties(number)["name"].decode()
+        self.bus = gpu.pci_bus_id
+        self.multiprocessors = gpu.attributes["MultiProcessorCount"]
+        self.block = gpu.attributes["MaxThreadsPerBlock"]
+        self.shared_bytes = gpu.attributes["MaxSharedMemoryPerBlockOptin"]
+        self.cache_bytes = gpu.attributes["L2CacheSize"]
+        self._kernels: dict[tuple[Kernel, Widths], Any] = {}
+
+    def compile(self, text: str, name: str, *, cooperative: bool = False) -> Any:
+        """CuPy keeps the result on disk."""
+        kernel = self.xp.RawKernel(text, name, options=OPTIONS, enable_cooperative_groups=cooperative)
+        kernel.compile()
+        return kernel
+
+    def _write(self, buffer: Buffer, values: NDArray[Any]) -> None:
+        buffer.set(values)
+
+    def _read(self, buffer: Buffer) -> NDArray[Any]:
+        return np.asarray(buffer.get())
+
+    def staging(self, length: int) -> NDArray[np.uint64]:
+        import cupyx
+
+        return np.asarray(cupyx.empty_pinned(length, np.uint64))
+
+    def address(self, buffer: Buffer) -> int:
+        return int(buffer.data.ptr)
+
+    def prepare(self, kernel: Kernel, widths: Widths = NARROW) -> Any:
+        if (kernel, widths) not in self._kernels:
+            self._kernels[kernel, widths] = self.compile(_translated(kernel, widths)[0], "each")
+        return self._kernels[kernel, widths]
+
+    def launch(self, kernel: Kernel, count: int, *arguments: Any, widths: Widths = NARROW, work: int | None = None) -> None:
+        if not count:
+            return
+        values: list[Any] = [np.int64(count)]
+        for argument, kind in zip(arguments, _translated(kernel, widths)[1], strict=True):
+            if isinstance(kind, Pointer):
+                values.append(np.int64(self.address(argument)))
+            else:  # CuPy passes a NumPy array of one element by value
+                values.append(kind.dtype.type(argument) if isinstance(kind, Scalar) else argument)
+        block = min(256, self.block)
+        blocks = min(-(-count // block), self.multiprocessors * (self.block // 32))
+        self.prepare(kernel, widths)((blocks,), (block,), tuple(values))
+
+    def lanes(self, items: int, work: int) -> int:
+        return max(1, min(work, max(32 * items, 1 << 20)) // max(1, items))
+
+    def sort(self, keys: Buffer) -> None:
+        keys.sort()
+
+    def free_bytes(self) -> int:
+        return int(self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes())
+
+    def trim(self) -> None:
+        self.xp.cuda.Device(self.number).synchronize()
+        self.xp.get_default_memory_pool().free_all_blocks()
+
+    def close(self) -> None:
+        self.trim()

@@ -1,0 +1,40 @@
+"""Portable functions as CUDA source. Nothing here needs CuPy or a GPU."""
+
+from importlib import resources
+
+from snn.backends.device import Kernel
+from snn.portable.expressions import c_type
+from snn.portable.language import Reference, Widths
+from snn.portable.translate import Program
+
+OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round differently from the CPU
+
+
+def program_text(program: Program) -> str:
+    return "\n".join(
+        [
+            resources.files("snn.portable").joinpath("builtins.cu").read_text(encoding="utf-8"),
+            f"typedef {program.widths.cell.name} Cell;\ntypedef {program.widths.word.name} Word;\n",
+            *program.records.values(),
+            *(translation.c for translation in program.functions.values()),
+        ]
+    )
+
+
+def kernel_text(kernel: Kernel, widths: Widths) -> str:
+    """A kernel `each(count, ...)`, whose threads share the indices out. It takes records by value."""
+    program = Program(widths)
+    entry = program.add(kernel)
+    declared, passed = ["i64 count"], ["i"]
+    for index, kind in enumerate(entry.takes[1:]):
+        if isinstance(kind, Reference):
+            declared.append(f"const __grid_constant__ {kind.record.__name__} a{index}")
+            passed.append(f"({c_type(kind)})&a{index}")
+        else:
+            declared.append(f"{c_type(kind)} a{index}")
+            passed.append(f"a{index}")
+    return (
+        f'{program_text(program)}\nextern "C" __global__ void each({", ".join(declared)}) {{\n'
+        "  for (i64 i = (i64)blockIdx.x * blockDim.x + threadIdx.x; i < count; i += (i64)gridDim.x * blockDim.x)\n"
+        f"    {entry.name}({', '.join(passed)});\n}}\n"
+    )

@@ -1,0 +1,1 @@
+"""One rank's neurons, their input and the loop that steps them."""

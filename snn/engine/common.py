@@ -1,0 +1,105 @@
+"""Portable parts of the step loop, which both `run.py` and `run.cu` call."""
+
+from snn.connectivity.inlets import MULTIPLICITY_BITS
+from snn.connectivity.synapses import Event, fill_event, first_from_cell
+from snn.engine.records import Drive, Launch, Level, Link, Machine, Probe, Tables
+from snn.packets import ID_SHIFT, MOST_MULTIPLICITY, STEP_SHIFT
+from snn.portable.language import Array, atomic_add, f32, i32, i64, u32, u64
+from snn.portable.random import philox, rank_among, scramble64
+
+
+def spike_hash(source: i64, step: i64, multiplicity: u64) -> u64:
+    """The digest is the sum of these, modulo 2**64."""
+    return scramble64(scramble64(u64(source) + 1) + u64(step)) * multiplicity
+
+
+def emit(m: Machine, launch: Launch, tables: Tables, neuron: u32, step: i64, spikes: u32, turn: u32, logged: i64) -> None:
+    """Counts a spike, logs it if anyone listens, and lists an event for each of its rows on this rank."""
+    if launch.mute:
+        return
+    cohort = tables.cohorts[m.cohort_of[neuron]]
+    source, listed = cohort.first_id + (neuron - cohort.first_neuron), launch.log_all or m.is_logged[neuron]
+    before = atomic_add(m.counters, turn % 3, u64(cohort.stop_family - cohort.first_family) | u64(listed) << 32)
+    events = m.events + (turn % 2 * m.event_capacity + u32(before))
+    for number in range(cohort.first_family, cohort.stop_family):
+        family, event = tables.families[number], events[number - cohort.first_family]
+        fill_event(event, family, number, source, step, spikes)
+        event.length = 0
+        if 0 <= source - family.first_local < family.local_rows:
+            row = family.first_local_row + source - family.first_local
+            begin, end = m.local_starts[row], m.local_starts[row + 1]
+            event.begin, event.length, event.cuts = begin, end - begin, row
+    if listed:
+        place, fits = logged + u32(before >> 32), spikes <= MOST_MULTIPLICITY
+        m.log[place] = u64(source) << ID_SHIFT | u64(step - launch.base) << STEP_SHIFT | (spikes if fits else 0)
+        if not fits:
+            m.large[place], m.report[0].has_large = spikes, 1
+    if spikes > 1 << MULTIPLICITY_BITS:
+        m.report[0].too_many = source + 1
+    atomic_add(m.spike_counts, neuron, spikes)
+    atomic_add(m.totals, 0, spike_hash(source, step, spikes))
+    atomic_add(m.totals, 1 + m.cohort_of[neuron], spikes)
+
+
+def tile_part(m: Machine, event: Event, tile: i64) -> tuple[u32, u32]:
+    """Which of an event's synapses end on a tile."""
+    if event.length == 0:
+        return u32(0), u32(0)
+    if event.cuts >= 0:
+        cuts = m.cuts + (i64(event.cuts) * (m.tiles + 1) + tile)
+        return cuts[0], cuts[1]
+    words = m.synapses.words + event.begin
+    first = first_from_cell(m.synapses, words, event.length, m.cell_edges[tile])
+    return first, first + first_from_cell(m.synapses, words + first, event.length - first, m.cell_edges[tile + 1])
+
+
+def sent_by(launch: Launch, first: i64, now: i64) -> i64:
+    """Where the inbox's events that were sent up to `now` end."""
+    count = launch.inbox_count - first
+    if count > 0 and i32(launch.inbox[first + count - 1].step - u32(now)) <= 0:
+        return launch.inbox_count
+    while count > 0:
+        half = (count + 1) >> 1
+        first += half if i32(launch.inbox[first + half - 1].step - u32(now)) <= 0 else 0
+        count -= half
+    return first
+
+
+def wrapped(slot: u32, slots: u32) -> u32:
+    """A slot of the ring, from one that is less than a turn too far."""
+    return min(slot, slot - slots)
+
+
+def link_of(drive: Drive, index: u32) -> Link:
+    return drive.links[index - drive.first] if drive.varied else drive.link
+
+
+def level_at(tables: Tables, link: Link, step: i64) -> i32:
+    """The level that governs what arrives through a link in a step, or -1 if nothing does."""
+    number, sent = link.level, step - link.delay
+    while number >= 0 and sent < tables.levels[number].since:
+        number = tables.levels[number].previous
+    return number if number >= 0 and tables.levels[number].start <= sent < tables.levels[number].stop else -1
+
+
+def poisson_bits(drive: Drive, target: i64, step: i64) -> tuple[u32, u32, u32, u32]:
+    """The random bits of the four steps that share `step >> 2`."""
+    return philox(drive.key, u64(target), u64(step >> 2))
+
+
+def poisson_count(tables: Tables, level: Level, bits: u32) -> f32:
+    return level.value + f32(rank_among(tables.thresholds + level.first_threshold, level.threshold_count, bits))
+
+
+def sample_row(probe: Probe, step: i64) -> i64:
+    """Where in `samples` the row for a step begins, or -1 if none is due."""
+    if probe.start < step <= probe.stop and step % probe.interval == 0:
+        return i64(step // probe.interval % probe.rows * probe.width)
+    return -1
+
+
+def add_to_digest(index: i64, packets: Array[u64], base: i64, digest: Array[u64]) -> None:
+    """A kernel, for the spikes that come from the host."""
+    packet = packets[index]
+    step = base + i64((packet & (1 << ID_SHIFT) - 1) >> STEP_SHIFT)
+    atomic_add(digest, 0, spike_hash(packet >> ID_SHIFT, step, packet & MOST_MULTIPLICITY))

@@ -1,0 +1,54 @@
+"""Buffers on the device for the samples of state variables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.backends.device import Buffer, Device
+from snn.description.network import SPIKES, Recording
+from snn.description.nodes import Nodes, Population
+from snn.engine.neurons import Neurons
+from snn.engine.records import Probe
+
+
+class Probes:
+    """The buffers are circular, and must be read at least every `steps` steps."""
+
+    def __init__(self, device: Device, recordings: list[Recording], neurons: dict[Population, Neurons], steps: int) -> None:
+        self.device, self.spans = device, {}
+        self._taps: list[tuple[Recording, Neurons, NDArray[np.int64], Buffer, Buffer]] = []
+        records: list[Any] = []
+        for population, cohort in neurons.items():
+            first = len(records)
+            for recording in recordings:
+                if recording.population is not population or recording.variable == SPIKES:
+                    continue
+                places = Nodes(population, recording.indices).within(cohort.part.share)[1]
+                if not len(places):
+                    continue
+                columns, rows = np.full(cohort.count, -1, np.int32), steps // recording.interval + 1
+                columns[places] = np.arange(len(places))
+                samples, on_device = device.zeros(rows * len(places), np.float32), device.upload(columns)
+                self._taps.append((recording, cohort, places, samples, on_device))
+                records.append(
+                    Probe.new(
+                        samples=device.address(samples), columns=device.address(on_device), rows=rows, width=len(places),
+                        interval=recording.interval, start=recording.start, stop=recording.stop,
+                        variable=cohort.layout.states.index(recording.variable),
+                    )
+                )  # fmt: skip
+            self.spans[population] = first, len(records)
+        self.records = device.upload(Probe.table(records))
+
+    def read(self, begin: int, end: int) -> Iterator[tuple[Recording, NDArray[np.int64], NDArray[np.float32]]]:
+        """For each recording with samples: the neurons that are here, and their values as [time, neuron]."""
+        for recording, cohort, places, samples, _ in self._taps:
+            if count := len(steps := recording.sample_steps(begin, end)):
+                table = samples.reshape(-1, len(places))
+                first = int(steps[0]) // recording.interval % len(table)
+                parts = table[first : first + count], table[: max(0, first + count - len(table))]
+                values = np.concatenate([self.device.download(part) for part in parts])
+                offset = np.broadcast_to(cohort.offset(recording.variable), cohort.count)[places]
+                yield recording, places + cohort.part.share.start, (values + offset).astype(np.float32)

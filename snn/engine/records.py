@@ -1,0 +1,162 @@
+"""Everything that the step loop reads and writes, as records that the CPU and the GPU share."""
+
+from snn.connectivity.synapses import Event, Family, Synapses
+from snn.portable.language import Array, Cell, Record, f32, i32, i64, u8, u32, u64
+
+# A population's state is kept in blocks of this many neurons, as [block, variable, lane]. A CPU then
+# vectorises over one block, and a GPU's loads coalesce.
+LANES = 128
+LONGEST_EPOCH = 16
+
+
+class Cohort(Record):
+    """A population's neurons on this rank."""
+
+    state: Array[f32]
+    constants: Array[f32]
+    constants_stride: i64  # from block to block; 0 if all neurons are alike
+    first_id: i64
+    advance: i64  # on the CPU, the address of the model's compiled loop
+    first_neuron: u32
+    count: u32
+    first_cell: u32
+    cells: i32  # of a neuron, for the ports from `first_port` on
+    first_port: i32
+    unit: f32  # the weight that 1 in a cell stands for
+    model: i32
+    states: i32
+    ports: i32
+    lag: i32
+    first_drive: i32  # Poisson drives, then currents
+    first_current: i32
+    stop_drive: i32
+    first_family: i32
+    stop_family: i32
+    first_probe: i32
+    stop_probe: i32
+
+
+class Link(Record):
+    """A connection from a Poisson or current generator."""
+
+    level: i32  # -1 if there is no connection
+    delay: i32
+    weight: f32
+    port: i32
+
+
+class Drive(Record):
+    """At most one link for each of a range of a cohort's neurons."""
+
+    key: u64
+    links: Array[Link]  # one for each neuron, if `varied`
+    link: Link  # otherwise the one for all
+    first: u32
+    stop: u32
+    varied: i32
+
+
+class Level(Record):
+    """What a generator sends in the steps from `since` on. For earlier steps, see `previous`."""
+
+    since: i64
+    start: i64
+    stop: i64
+    value: f32  # the current, or the least count of spikes
+    previous: i32
+    first_threshold: u32
+    threshold_count: u32
+
+
+class Probe(Record):
+    """Samples a state variable into row (step / interval) % rows of `samples`."""
+
+    samples: Array[f32]
+    columns: Array[i32]  # for each of the cohort's neurons; -1 if it is not recorded
+    interval: i64
+    start: i64
+    stop: i64
+    rows: i64
+    width: i64
+    variable: i32
+
+
+class Tables(Record):
+    """The small tables that every step reads. A GPU block copies those that fit into its shared memory."""
+
+    cohorts: Array[Cohort]
+    drives: Array[Drive]
+    levels: Array[Level]
+    thresholds: Array[u32]
+    families: Array[Family]
+    cohort_count: i64
+    drive_count: i64
+    level_count: i64
+    threshold_count: i64
+    family_count: i64
+
+
+class Report(Record):
+    """What a launch leaves for the host."""
+
+    now: i64  # the last step that was taken
+    turn: i64
+    logged: i64
+    queued: i64  # events that stay in flight
+    has_large: i64  # whether any logged multiplicity is in `large`
+    too_many: i64  # one more than the id of a neuron that sent too many spikes at once
+    update_ticks: i64
+    delivery_ticks: i64
+
+
+class Machine(Record):
+    synapses: Synapses
+    tables: Tables
+    probes: Array[Probe]
+    cohort_of: Array[i32]  # for each neuron
+    is_logged: Array[u8]  # for each neuron: it is recorded, or has images on other ranks
+    spike_counts: Array[i64]  # for each neuron
+    totals: Array[u64]  # the digest, then each cohort's spikes
+    neuron_edges: Array[u32]  # where each tile begins, and the last ends
+    cell_edges: Array[u32]
+    local_starts: Array[i64]
+    cuts: Array[u32]  # [row, tile edge]
+    ring: Array[Cell]  # [step % slots, cell]: the input that arrives in each of the coming steps
+    ring_stride: i64
+    # Turn t fills list t % 2 of the events while the other is delivered. Counter t % 3 counts its events
+    # (low half) and logged spikes (high half), while one more is read and the third is cleared.
+    events: Array[Event]
+    event_capacity: i64
+    counters: Array[u64]
+    most_events: i64  # that one epoch can add
+    log: Array[u64]  # packets
+    large: Array[u32]  # beside them, the multiplicities that do not fit
+    log_limit: i64  # up to which another epoch cannot overflow the log
+    report: Array[Report]
+    arrived: Array[i64]  # at the barrier of the CPU's threads
+    scratch: Array[f32]  # for those threads
+    scratch_stride: i64
+    slots: u32
+    epoch: i32
+    tiles: i32
+    tile_cells: u32  # the most of any tile
+    group: u32  # GPU threads that share one segment of a row
+
+
+class Launch(Record):
+    """Takes the steps after `begin` up to `end`, or fewer if a buffer could overflow.
+
+    A model with a lag gets the input of a step only at the start of the next. That lets an epoch be one
+    step longer than the shortest delay. The state is *settled* once it includes that input.
+    """
+
+    begin: i64
+    end: i64
+    base: i64  # from which the steps of logged packets count
+    turn: i64
+    inbox: Array[Event]  # from the host: first those sent up to `begin`, then later ones in order
+    inbox_count: i64
+    settled: i32  # at `begin`
+    settle: i32  # at `end`
+    log_all: i32
+    mute: i32  # spikes go nowhere

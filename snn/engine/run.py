@@ -1,0 +1,292 @@
+"""The step loop on the CPU, in portable code. Its twin is `run.cu`.
+
+A thread owns a tile of neurons. It reads its own part of every spiking row, so it needs no atomics,
+and it meets the other threads once an epoch.
+"""
+
+import functools
+from collections.abc import Callable
+
+from snn.connectivity.synapses import CONSTANT, STORED, Event, Synapses, cell_of, delay_of, derived_weight, in_units
+from snn.engine.common import (
+    emit,
+    level_at,
+    link_of,
+    poisson_bits,
+    poisson_count,
+    sample_row,
+    sent_by,
+    tile_part,
+    wrapped,
+)
+from snn.engine.records import LANES, LONGEST_EPOCH, Cohort, Drive, Launch, Level, Machine, Tables
+from snn.models.layout import Layout
+from snn.portable.language import (
+    Array,
+    Cell,
+    Record,
+    atomic_add,
+    call,
+    clock,
+    f32,
+    give_way,
+    i32,
+    i64,
+    load_acquire,
+    local,
+    u32,
+    view,
+)
+
+RECEIVE, STEP = 1, 2
+SPINS = 200  # at a barrier, before the core is offered to others
+SCANNED_THRESHOLDS = 64  # up to this many, comparing a whole block with each beats searching for each neuron
+SYNAPSES_LONGS = Synapses.dtype().itemsize // 8
+
+
+class Block(Record):
+    """Lanes `low` to `high` of one block of neurons, and what a model's loop is to do with them."""
+
+    state: Array[f32]
+    constants: Array[f32]
+    inputs: Array[f32]  # [port, lane], with the current after the last port
+    spikes: Array[i32]
+    low: i64
+    high: i64
+    phases: i32
+    any_spike: i32
+
+
+BLOCK_FLOATS = 16  # room for a Block at the start of a thread's scratch memory
+
+
+def scratch_floats(ports: int) -> int:
+    return BLOCK_FLOATS + LANES * (1 + LONGEST_EPOCH * (ports + 1))
+
+
+@functools.cache
+def model_loop(layout: Layout) -> Callable[[Block], None]:
+    """The only code that is compiled for each model."""
+    states, constants, inputs = len(layout.states), len(layout.constants), len(layout.ports) + 1
+    receive_input, take_step, lag = layout.receive, layout.step, layout.model.lag
+
+    def each_lane(block: Block, receives: bool, steps: bool) -> None:
+        state, given, arrived, spikes = block.state, block.constants, block.inputs, block.spikes
+        values, any_spike = local(f32, states + constants + inputs), i32(0)
+        for lane in range(block.low, block.high):
+            for k in range(states):
+                values[k] = state[k * LANES + lane]
+            for k in range(constants):
+                values[states + k] = given[k * LANES + lane]
+            for k in range(inputs):
+                values[states + constants + k] = arrived[k * LANES + lane]
+            if receives:
+                receive_input(values)
+            if steps:
+                count = take_step(values)
+                spikes[lane] = count
+                any_spike |= count
+            for k in range(states):
+                state[k * LANES + lane] = values[k]
+        block.any_spike = any_spike
+
+    def advance(block: Block) -> None:
+        if lag:
+            if block.phases == RECEIVE:
+                return each_lane(block, True, False)
+            if block.phases == RECEIVE | STEP:
+                return each_lane(block, True, True)
+        return each_lane(block, False, True)
+
+    return advance
+
+
+def gather(m: Machine, cohort: Cohort, block: Block, first: u32, slot: u32, inputs: Array[f32]) -> None:
+    """Empties one slot of the block's cells into its ports."""
+    low, high, unit, stride = block.low, block.high, cohort.unit, i64(cohort.cells)
+    for port in range(cohort.ports + 1):
+        to = inputs + port * LANES
+        if 0 <= port - cohort.first_port < stride:
+            cells = m.ring + (slot * m.ring_stride + cohort.first_cell + first * stride + port - cohort.first_port)
+            for lane in range(low, high):
+                to[lane] = f32(cells[lane * stride]) * unit
+                cells[lane * stride] = 0
+        else:
+            for lane in range(low, high):
+                to[lane] = 0.0
+
+
+def add_counts(tables: Tables, level: Level, weight: f32, bits: Array[u32], low: i64, high: i64, to: Array[f32]) -> None:
+    """What `poisson_count` gives for each lane, in loops that vectorise."""
+    counts, greatest, least = local(i32, LANES), u32(0), level.value
+    for lane in range(low, high):
+        counts[lane] = 0
+        greatest = max(greatest, bits[lane])
+    for number in range(level.threshold_count):
+        threshold = tables.thresholds[level.first_threshold + number]
+        if threshold > greatest:
+            break
+        for lane in range(low, high):
+            counts[lane] += i32(bits[lane] >= threshold)
+    for lane in range(low, high):
+        to[lane] += weight * (least + f32(counts[lane]))
+
+
+def add_drive(
+    tables: Tables, cohort: Cohort, drive: Drive, is_current: bool, block: Block, first: u32, now: i64, steps: i64,
+    inputs: Array[f32],
+) -> None:  # fmt: skip
+    """Adds what a drive brings in each step of the epoch after `now`."""
+    low, high = max(block.low, i64(drive.first) - first), min(block.high, i64(drive.stop) - first)
+    bits, first_id, drawn = local(u32, 4 * LANES), cohort.first_id + first, -1
+    for k in range(steps if low < high else 0):
+        step, ports = now + 1 + k - (0 if is_current else cohort.lag), inputs + k * (cohort.ports + 1) * LANES
+        number = level_at(tables, drive.link, step)
+        if number < 0 and not drive.varied:
+            continue
+        if not is_current and drawn != step >> 2:
+            drawn = step >> 2
+            for lane in range(low, high):
+                a, b, c, d = poisson_bits(drive, first_id + lane, step)
+                bits[lane], bits[LANES + lane], bits[2 * LANES + lane], bits[3 * LANES + lane] = a, b, c, d
+        mine = bits + (step & 3) * LANES
+        if not drive.varied and tables.levels[number].threshold_count <= SCANNED_THRESHOLDS:
+            add_counts(tables, tables.levels[number], drive.link.weight, mine, low, high, ports + drive.link.port * LANES)
+            continue
+        for lane in range(low, high):
+            link = link_of(drive, first + lane)
+            number = level_at(tables, link, step)
+            if number >= 0:
+                ports[link.port * LANES + lane] += link.weight * poisson_count(tables, tables.levels[number], mine[lane])
+
+
+def sample(m: Machine, cohort: Cohort, block: Block, first: u32, step: i64) -> None:
+    for number in range(cohort.first_probe, cohort.stop_probe):
+        probe = m.probes[number]
+        row = sample_row(probe, step)
+        for lane in range(block.low, block.high if row >= 0 else 0):
+            if probe.columns[first + lane] >= 0:
+                probe.samples[row + probe.columns[first + lane]] = block.state[probe.variable * LANES + lane]
+
+
+def update_block(
+    m: Machine, launch: Launch, cohort: Cohort, block: Block, first: u32, now: i64, steps: i64, turn: u32, logged: i64
+) -> None:
+    """Takes a block through an epoch. With no steps, it settles the block."""
+    inputs, rounds, stride = block.inputs, max(steps, 1), (cohort.ports + 1) * LANES
+    slot = u32((now + 1 - cohort.lag) % m.slots)
+    for k in range(rounds):
+        gather(m, cohort, block, first, slot, inputs + k * stride)
+        slot = wrapped(slot + 1, m.slots)
+    for number in range(cohort.first_drive, cohort.stop_drive):
+        add_drive(m.tables, cohort, m.tables.drives[number], number >= cohort.first_current, block, first, now, rounds, inputs)
+
+    watched = cohort.first_probe < cohort.stop_probe
+    for k in range(rounds):
+        receives = cohort.lag and not (launch.settled and now + k == launch.begin)
+        block.inputs = inputs + k * stride
+        if receives and (watched or steps == 0):
+            block.phases = RECEIVE
+            call(cohort.advance, block)
+            sample(m, cohort, block, first, now + k)
+            receives = False
+        if steps:
+            block.phases = RECEIVE | STEP if receives else STEP
+            call(cohort.advance, block)
+            if watched and not cohort.lag:
+                sample(m, cohort, block, first, now + k + 1)
+            for lane in range(block.low, block.high if block.any_spike else 0):
+                if block.spikes[lane] > 0:
+                    neuron = cohort.first_neuron + first + lane
+                    emit(m, launch, m.tables, neuron, now + k + 1, block.spikes[lane], turn, logged)
+
+
+def update(m: Machine, launch: Launch, tile: i64, now: i64, steps: i64, turn: u32, logged: i64) -> None:
+    scratch = m.scratch + tile * m.scratch_stride
+    block, neuron = view(Block, scratch)[0], m.neuron_edges[tile]
+    block.spikes = view(i32, scratch + BLOCK_FLOATS)
+    while neuron < m.neuron_edges[tile + 1]:
+        cohort = m.tables.cohorts[m.cohort_of[neuron]]
+        index = neuron - cohort.first_neuron
+        first = index - index % LANES
+        count = min(min(first + LANES, cohort.count) - index, m.neuron_edges[tile + 1] - neuron)
+        block.state = cohort.state + i64(first) * cohort.states
+        block.constants = cohort.constants + first // LANES * cohort.constants_stride
+        block.inputs, block.low, block.high = scratch + (BLOCK_FLOATS + LANES), index - first, index - first + count
+        if steps or cohort.lag:
+            update_block(m, launch, cohort, block, first, now, steps, turn, logged)
+        neuron += count
+
+
+def deliver_event(m: Machine, event: Event, first: u32, stop: u32, slot: u32) -> None:
+    """Adds some of an event's synapses to the ring. `slot` is that of the step in which it was sent."""
+    # Adding to a cell might change any record, for all that the compiler knows; so it gets a copy of its own.
+    s = view(Synapses, local(i64, SYNAPSES_LONGS))[0]
+    for k in range(SYNAPSES_LONGS):
+        view(i64, s)[k] = view(i64, m.synapses)[k]
+    family, words, weights = m.tables.families[event.family], s.words + event.begin, s.weights + event.begin
+    ring, stride, slots = m.ring, m.ring_stride, m.slots
+    storage, scale, key, times = family.storage, family.scale, event.key, Cell(event.multiplicity)
+    amount = Cell(family.amount) * times
+    if storage == CONSTANT and family.delay:
+        cells, shift = ring + wrapped(slot + u32(family.delay), slots) * stride, s.cell_shift
+        whole = stop - (stop - first) % 8
+        for index in range(first, whole, 8):
+            for k in range(8):
+                cells[words[index + k] >> shift] += amount
+        for index in range(whole, stop):
+            cells[words[index] >> shift] += amount
+        return
+    for index in range(first, stop):
+        if storage == STORED:
+            amount = in_units(weights[index], scale) * times
+        elif storage != CONSTANT:
+            amount = in_units(derived_weight(s, family, key, words, index), scale) * times
+        ring[wrapped(slot + delay_of(s, words[index]), slots) * stride + cell_of(s, words[index])] += amount
+
+
+def deliver(m: Machine, tile: i64, events: Array[Event], count: i64, now: i64) -> None:
+    slot = u32(now % m.slots)
+    for number in range(count):
+        event = events[number]
+        first, stop = tile_part(m, event, tile)
+        if first < stop:
+            deliver_event(m, event, first, stop, slot + event.step - u32(now))
+
+
+def meet(m: Machine, meetings: i64) -> None:
+    """Waits until every thread has come here this many times."""
+    atomic_add(m.arrived, 0, 1)
+    spins = 0
+    while load_acquire(m.arrived) < meetings * m.tiles:
+        spins += 1
+        if spins > SPINS:
+            give_way()
+
+
+def run(tile: i64, m: Machine, launch: Launch) -> None:
+    now, turn, logged, taken, meetings = launch.begin, u32(launch.turn), 0, 0, 0
+    update_ticks, delivery_ticks = 0, 0
+    while True:
+        began, counted = clock(), m.counters[turn % 3]
+        logged += u32(counted >> 32)
+        if tile == 0:
+            m.counters[(turn + 2) % 3] = 0
+        due = sent_by(launch, taken, now)
+        deliver(m, tile, m.events + turn % 2 * m.event_capacity, u32(counted), now)
+        deliver(m, tile, launch.inbox + taken, due - taken, now)
+        taken, turn, delivered = due, (turn + 1) % 6, clock()
+        delivery_ticks += delivered - began
+
+        steps = min(m.epoch, launch.end - now) if logged <= m.log_limit else 0
+        if steps or (launch.settle and now == launch.end):
+            update(m, launch, tile, now, steps, turn, logged)
+        update_ticks += clock() - delivered
+        if not steps:
+            break
+        now, meetings = now + steps, meetings + 1
+        meet(m, meetings)
+    if tile == 0:
+        report = m.report[0]
+        report.now, report.turn, report.logged = now, turn, logged
+        report.update_ticks, report.delivery_ticks = update_ticks, delivery_ticks

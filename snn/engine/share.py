@@ -1,0 +1,99 @@
+"""One rank's share of a network, built in its device's memory."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.backends.cpu import Cpu
+from snn.backends.cuda import Cuda
+from snn.backends.device import Device
+from snn.connectivity.images import Images, resolve
+from snn.connectivity.layout import Layout
+from snn.connectivity.reading import Connections, read_connections, sorted_connections
+from snn.connectivity.rows import Rows, compile_construction
+from snn.description.network import SPIKES, Network
+from snn.description.nodes import Nodes, Population, as_array
+from snn.engine.drives import Drives
+from snn.engine.generators import Generators
+from snn.engine.launchers import CpuLauncher, CudaLauncher, Launcher
+from snn.engine.neurons import Neurons
+from snn.engine.probes import Probes
+from snn.engine.records import Cohort, Tables
+from snn.engine.stepper import Stepper
+from snn.engine.strategy import Strategy
+from snn.grid import milliseconds
+
+
+class Share:
+    """`is_sent` marks the neurons whose spikes other ranks need. Samples are read every `stretch` steps at least."""
+
+    def __init__(
+        self, network: Network, layout: Layout, strategy: Strategy, level: int, device: Device, host: Device,
+        generators: Generators, is_sent: NDArray[np.bool_], stretch: int,
+    ) -> None:  # fmt: skip
+        self.device, self.layout, keeper = device, layout, device if level >= 2 else host
+        began = time.perf_counter()
+        compile_construction(device, layout)
+        if layout.rows > layout.local_rows:
+            keeper.prepare(resolve)
+        self._launcher: Launcher
+        if isinstance(device, Cuda):
+            self._launcher = CudaLauncher(device, layout, strategy)
+        else:
+            assert isinstance(device, Cpu)
+            self._launcher = CpuLauncher(device, layout, strategy)
+        self.compile_seconds = time.perf_counter() - began
+
+        self.neurons = {p: Neurons(device, part, network.seed, network.dt) for p, part in layout.parts.items()}
+        self.drives = Drives(device, host, network, layout, generators.histories)
+        self.probes = Probes(device, network._recordings, self.neurons, stretch)
+        self.rows = Rows(device, keeper, layout)
+        if strategy.kernel == "queue":
+            self.rows.sort_by_delay()
+        self.images = Images(self.rows, level, strategy.cell_edges if strategy.kernel == "tile" else None, strategy.long_rows)
+        self._families = device.upload(self.rows.families)
+        self.stepper = Stepper(self.rows, self.images, strategy, self._launcher, is_sent | self._is_recorded(network))
+        self.stepper.machine["probes"] = device.address(self.probes.records)
+        self.refresh()
+        device.trim()
+
+    def _is_recorded(self, network: Network) -> NDArray[np.bool_]:
+        marks = np.zeros(self.layout.neurons, bool)
+        for recording in network._recordings:
+            if recording.variable == SPIKES and (part := self.layout.parts.get(recording.population)):
+                marks[part.first_neuron + Nodes(part.population, recording.indices).within(part.share)[1]] = True
+        return marks
+
+    def refresh(self) -> None:
+        """Points the step loop at the current parameters."""
+        cohorts, device = [], self.device
+        for population, neurons in self.neurons.items():
+            cohort, families = neurons.cohort(), self.layout.families_of.get(population, range(0))
+            cohort["first_drive"], cohort["first_current"], cohort["stop_drive"] = self.drives.spans[neurons.part]
+            cohort["first_probe"], cohort["stop_probe"] = self.probes.spans[population]
+            cohort["first_family"], cohort["stop_family"] = families.start, families.stop
+            self._launcher.describe(neurons.part.model, cohort)
+            cohorts.append(cohort)
+        self._cohorts = device.upload(Cohort.table(cohorts))
+        tables = self._cohorts, self.drives.drives, self.drives.levels, self.drives.thresholds, self._families
+        self.stepper.machine["tables"] = np.array([(*map(device.address, tables), *map(len, tables))], Tables.dtype())
+
+    def update(self, population: Population, values: Mapping[str, Any]) -> None:
+        """Takes new values for its neurons, or notes that a generator has new ones."""
+        if population in self.neurons:
+            self.neurons[population].update(values)
+        else:
+            self.drives.refresh()
+        self.refresh()
+
+    def connections(self, pre: Nodes, post: Nodes) -> Connections:
+        parts = list(read_connections(self.rows, self.images, pre, post))
+        for column in self.drives.columns[self.layout.parts[post.population]] if post.population in self.neurons else ():
+            if column.projection.pre is pre.population:
+                source, target, weight, delay = np.broadcast_arrays(column.source, as_array(column.targets), column.weight, column.delay)
+                wanted = np.isin(source, as_array(pre.indices)) & np.isin(target, as_array(post.indices))
+                parts.append(Connections(source[wanted], target[wanted], weight[wanted], milliseconds(delay[wanted], self.layout.dt)))
+        return sorted_connections(parts)

@@ -1,0 +1,130 @@
+"""The host's side of the step loop: its buffers, and one launch after another."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.backends.device import Buffer
+from snn.connectivity.images import Images
+from snn.connectivity.inlets import MULTIPLICITY_BITS
+from snn.connectivity.rows import Rows
+from snn.connectivity.synapses import Event
+from snn.engine.launchers import Launcher
+from snn.engine.records import Launch, Machine, Report
+from snn.engine.strategy import Strategy, events_a_step
+from snn.errors import SnnError
+from snn.packets import NO_PACKETS, Arrivals, Packets, pack, unpack
+
+LOG_SLACK = 32  # logged spikes for each neuron, beyond one epoch's worst, before a launch has to return
+MOST_LOG_SLACK = 1 << 22
+MOST_EVENTS = 2**31 - 1
+
+
+def ring_stride(cells: int) -> int:
+    """An odd number of cache lines, so that a cell's slots do not all fall into one set of the cache."""
+    return (-(-cells // 16) | 1) * 16
+
+
+def log_sizes(neurons: int, epoch: int) -> tuple[int, int]:
+    """The log's capacity, and how full it may be before an epoch."""
+    slack = min(MOST_LOG_SLACK, LOG_SLACK * neurons)
+    return neurons * epoch + slack, slack
+
+
+class Stepper:
+    def __init__(self, rows: Rows, images: Images, strategy: Strategy, launcher: Launcher, is_logged: NDArray[np.bool_]) -> None:
+        device, layout = rows.device, rows.layout
+        self.device, self.images, self.launcher, self.queues = device, images, launcher, strategy.kernel == "queue"
+        self.now, self.settled = 0, True
+        self.seconds = {"update": 0.0, "delivery": 0.0}
+        self._populations = list(layout.parts)
+        self._most_events = events_a_step(layout) * strategy.epoch
+        capacity, limit = log_sizes(layout.neurons, strategy.epoch)
+        counts = [len(part.share) for part in layout.parts.values()]
+        self.buffers: dict[str, Buffer] = {
+            "cohort_of": device.upload(np.repeat(np.arange(len(counts), dtype=np.int32), counts)),
+            "is_logged": device.upload(is_logged.astype(np.uint8)),
+            "spike_counts": device.zeros(layout.neurons, np.int64),
+            "totals": device.zeros(1 + len(counts), np.uint64),
+            "neuron_edges": device.upload(strategy.neuron_edges),
+            "cell_edges": device.upload(strategy.cell_edges),
+            "local_starts": images.local_starts,
+            "cuts": images.cuts,
+            "ring": device.zeros(strategy.slots * ring_stride(layout.cells), layout.widths.cell.dtype),
+            "events": device.empty(2 * self._most_events, Event),
+            "counters": device.zeros(3, np.uint64),
+            "log": device.empty(capacity, np.uint64),
+            "large": device.empty(capacity * any(part.model.bursts for part in layout.parts.values()), np.uint32),
+            "report": device.zeros(1, Report),
+        }
+        self.machine = Machine.new(
+            **{name: device.address(buffer) for name, buffer in self.buffers.items()},
+            synapses=rows.record, ring_stride=ring_stride(layout.cells), event_capacity=self._most_events,
+            most_events=self._most_events, log_limit=limit, slots=strategy.slots, epoch=strategy.epoch,
+            tiles=strategy.tiles, tile_cells=strategy.tile_cells, group=strategy.group,
+        )  # fmt: skip
+        self._inbox, self._inbox_address = device.empty(0, Event), 0
+        self._launch = Launch.new()
+        self._turn = self._queued = 0
+
+    def start(self, end: int, base: int, inbox: Sequence[Arrivals], *, settle: bool, log_all: bool = False, mute: bool = False) -> None:
+        """Begins the steps up to `end`. Of the inbox, only the last part may hold spikes after `now`."""
+        self._began, self._held = time.perf_counter(), inbox
+        count = sum(len(packets) for packets, _ in inbox) * self.images.widest
+        if len(self._inbox) < count:
+            self._inbox = self.device.empty(self._within_limit(count * 5 // 4), Event)
+            self._inbox_address = self.device.address(self._inbox)
+        filled = 0
+        for packets, its_base in inbox:
+            if len(packets):
+                self.images.resolve(packets, its_base, self._inbox[filled:])
+                filled += len(packets) * self.images.widest
+        if self.queues:
+            self._make_room(self._queued + count + self._most_events)
+        self._launch[0] = (self.now, end, base, self._turn, self._inbox_address, count, self.settled, settle, log_all, mute)
+        self._end, self._settle = end, settle
+        self.launcher.start(self.machine, self._launch)
+        self._busy = time.perf_counter() - self._began
+
+    def finish(self) -> Packets:
+        """Waits for the launch, which may have stopped short of its end, and gives the spikes that it logged."""
+        began = time.perf_counter()
+        now, self._turn, logged, self._queued, has_large, too_many, *ticks = self.device.download(self.buffers["report"], Report)[0].item()
+        packets = self.device.download(self.buffers["log"][:logged]) if logged else NO_PACKETS
+        if too_many:
+            population = [p for p in self._populations if p.first_id < too_many][-1]
+            raise SnnError(
+                f"Neuron {too_many - 1 - population.first_id} of {population!r} sent more than {2**MULTIPLICITY_BITS:,} "
+                "spikes in one step. Lower its input, and look for a loop of parrots."
+            )
+        if has_large and logged:
+            ids, steps, counts = unpack(packets)
+            packets = pack(ids, steps, np.where(counts, counts, self.device.download(self.buffers["large"][:logged])))
+        self.settled = (self.settled and now == self.now) or (self._settle and now == self._end)
+        self.now, self._held = now, ()
+        each = (self._busy + time.perf_counter() - began) / max(1, ticks[0] + ticks[1])
+        self.seconds["update"] += ticks[0] * each
+        self.seconds["delivery"] += ticks[1] * each
+        return packets
+
+    def _make_room(self, needed: int) -> None:
+        """Lets the queue grow, with the spikes that are in flight."""
+        capacity = len(self.buffers["events"]) // 2
+        if needed > capacity:
+            larger = self._within_limit(needed + self._queued + self._most_events // 8)
+            events, half = self.device.empty(2 * larger, Event), self._turn % 2
+            events[half * larger :][: self._queued] = self.buffers["events"][half * capacity :][: self._queued]
+            self.buffers["events"] = events
+            self.machine["events"], self.machine["event_capacity"] = self.device.address(events), larger
+
+    @staticmethod
+    def _within_limit(events: int) -> int:
+        if events > MOST_EVENTS:
+            raise SnnError(f"Over {MOST_EVENTS:,} spikes are on their way on one rank. Use more ranks.")
+        return events
+
+    def read(self, name: str) -> NDArray[Any]:
+        return self.device.download(self.buffers[name])

@@ -1,0 +1,94 @@
+"""Chooses how a rank delivers spikes, from its layout and its device's limits."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.connectivity.layout import Layout
+from snn.connectivity.synapses import STORED
+from snn.engine.records import LONGEST_EPOCH
+from snn.engine.run_source import static_shared_bytes
+from snn.errors import InputError
+from snn.models.model import Neuron
+
+MOST_EVENTS = 1 << 23  # an epoch is shortened if every neuron firing in every step would make more
+SMALLEST_GPU_TILE = 32
+
+
+class Gpu(NamedTuple):
+    """The limits that decide. The defaults are an H100's."""
+
+    multiprocessors: int = 132
+    block: int = 1024
+    shared_bytes: int = 227 * 1024
+    cache_bytes: int = 50 << 20
+
+
+@dataclass(frozen=True)
+class Strategy:
+    kernel: str
+    epoch: int  # steps between deliveries
+    slots: int  # of the ring
+    neuron_edges: NDArray[np.uint32]
+    cell_edges: NDArray[np.uint32]
+    long_rows: bool  # worth a stored cut for each tile
+    group: int
+
+    @property
+    def tiles(self) -> int:
+        return len(self.neuron_edges) - 1
+
+    @property
+    def tile_cells(self) -> int:
+        return int(np.diff(self.cell_edges).max())
+
+
+def events_a_step(layout: Layout) -> int:
+    return sum(len(part.share) * len(layout.families_of.get(part.population, ())) for part in layout.parts.values())
+
+
+def _epoch(layout: Layout) -> int:
+    lags = (p.shortest + p.post.model.lag for p in layout.projections if issubclass(p.post.model, Neuron))
+    affordable = max(2, MOST_EVENTS // max(1, layout.neurons, events_a_step(layout)))
+    return min(LONGEST_EPOCH, affordable, *lags) if layout.projections else min(LONGEST_EPOCH, affordable)
+
+
+def _tiled(layout: Layout, tiles: int, kernel: str = "tile") -> Strategy:
+    tiles, epoch = max(1, min(tiles, layout.neurons)), _epoch(layout)
+    edges = np.arange(tiles + 1) * layout.neurons // tiles
+    row = layout.synapses / max(1, layout.rows)
+    segment = row / tiles if kernel == "tile" else row
+    return Strategy(
+        kernel, epoch, (epoch if kernel == "queue" else layout.longest_delay) + 1,
+        edges.astype(np.uint32), layout.first_cells(edges).astype(np.uint32),
+        long_rows=row >= 2 * tiles, group=16 if segment > 16 else 4,
+    )  # fmt: skip
+
+
+def for_cpu(layout: Layout, threads: int, kernel: str) -> Strategy:
+    if kernel not in ("auto", "tile"):
+        raise InputError(f"The cpu backend has no {kernel} kernel. Leave kernel='auto', or use the cuda backend.")
+    return _tiled(layout, threads)
+
+
+def for_gpu(layout: Layout, gpu: Gpu, kernel: str, launch_steps: int) -> Strategy:
+    """`launch_steps` is how far a launch gets before the ranks exchange spikes."""
+    tiles = min(gpu.multiprocessors, -(-layout.neurons // SMALLEST_GPU_TILE))
+    tile, cell_bytes = _tiled(layout, tiles), layout.widths.cell.dtype.itemsize
+    needed, room = tile.slots * tile.tile_cells * cell_bytes, gpu.shared_bytes - static_shared_bytes(gpu.block)
+    if kernel == "tile" and needed > room:
+        raise InputError(
+            f"The tile kernel needs {needed:,} bytes of shared memory for this network, and this GPU has {room:,}. "
+            "Leave kernel='auto', or use more ranks."
+        )
+    if kernel == "auto":
+        # Each launch of the tile kernel moves the whole ring in and out, which short launches cannot afford.
+        if needed <= room and (tile.long_rows or not layout.synapses) and tile.slots <= 4 * launch_steps:
+            return tile
+        outgrown = tile.slots * layout.cells * cell_bytes > gpu.cache_bytes
+        spread = layout.longest_delay - layout.least_delay > 4 * tile.epoch
+        settable = any(family.storage == STORED for family in layout.families)
+        kernel = "queue" if outgrown and spread and not settable else "ring"
+    return _tiled(layout, tiles, kernel)

@@ -1,0 +1,1 @@
+"""From the spikes and samples on every rank to whole recordings on rank 0."""

@@ -1,0 +1,93 @@
+"""Brings what each rank recorded in a stretch of steps to rank 0, which hands it to a store."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.comm.world import World
+from snn.description.network import SPIKES, Recording
+from snn.description.nodes import Indices, as_array
+from snn.packets import ID_SHIFT, NO_PACKETS, Packets, unpack
+
+MOST_SAMPLES = 1 << 24  # in one stretch, on all ranks together
+
+Samples = tuple[Recording, NDArray[np.int64], NDArray[np.float32]]  # some of its neurons, and [time, neuron]
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """All that was recorded after step `begin` up to `end`."""
+
+    begin: int
+    end: int
+    packets: Packets  # in no order, with steps that count from `begin`
+    samples: dict[Recording, NDArray[np.float32]]  # [time, neuron], at `recording.sample_steps(begin, end)`
+
+
+class Store(Protocol):
+    def add(self, stretch: Stretch) -> None: ...
+
+
+def longest_stretch(recordings: list[Recording]) -> int:
+    a_step = sum(len(r.indices) / r.interval for r in recordings if r.variable != SPIKES)
+    return max(1, int(MOST_SAMPLES / max(a_step, 1)))
+
+
+def among(ids: NDArray[np.int64], indices: Indices) -> NDArray[np.bool_]:
+    if isinstance(indices, range):
+        inside = (ids >= indices.start) & (ids < indices.stop)
+        return inside if indices.step == 1 else inside & ((ids - indices.start) % indices.step == 0)
+    return np.isin(ids, indices)
+
+
+def decode(stretch: Stretch, recording: Recording) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The steps and the ids of a recording's spikes, in order, with a repeat for each multiplicity."""
+    population = recording.population
+    ids = (stretch.packets >> np.uint64(ID_SHIFT)).view(np.int64) - population.first_id
+    ids, steps, counts = unpack(stretch.packets[among(ids, recording.indices)])
+    ids, steps = ids - population.first_id, steps + stretch.begin
+    counts = counts * ((steps > recording.start) & (steps <= recording.stop))
+    keys = np.sort(np.repeat((steps - stretch.begin) * population.size + ids, counts))
+    return keys // population.size + stretch.begin, keys % population.size
+
+
+class Recorder:
+    def __init__(self, recordings: list[Recording], world: World, store: Store) -> None:
+        self._recordings, self._world, self._store = recordings, world, store
+        self._numbers = {recording: number for number, recording in enumerate(recordings)}
+        self._of_spikes = [recording for recording in recordings if recording.variable == SPIKES]
+
+    def select(self, packets: Packets) -> Packets:
+        """Those of recorded neurons."""
+        if not self._of_spikes or not len(packets):
+            return NO_PACKETS
+        ids, wanted = (packets >> np.uint64(ID_SHIFT)).view(np.int64), np.zeros(len(packets), bool)
+        lowest, highest = ids.min(), ids.max()
+        for recording in self._of_spikes:
+            first = recording.population.first_id
+            if first <= highest and lowest < first + recording.population.size:
+                wanted |= among(ids - first, recording.indices)
+        return packets[wanted]
+
+    def collect(self, begin: int, end: int, packets: list[Packets], samples: Iterable[Samples]) -> None:
+        """All ranks call this together, each with its own part."""
+        due = [recording for recording in self._recordings if recording.start < end and begin < recording.stop]
+        if not due:
+            return
+        mine = packets, [(self._numbers[recording], ids, values) for recording, ids, values in samples]
+        spikes, tables = [], {}
+        for recording in due if self._world.rank == 0 else ():
+            if recording.variable != SPIKES and (count := len(recording.sample_steps(begin, end))):
+                tables[recording] = np.full((count, len(recording.indices)), np.nan, np.float32)
+        for its_packets, its_samples in self._world.collect(mine):
+            spikes += [part for part in its_packets if len(part)]
+            for number, ids, values in its_samples:
+                recording = self._recordings[number]
+                first = int(np.searchsorted(as_array(recording.indices), ids[0]))
+                tables[recording][:, first : first + len(ids)] = values
+        if self._world.rank == 0:
+            whole = spikes[0] if len(spikes) == 1 else np.concatenate([NO_PACKETS, *spikes])
+            self._store.add(Stretch(begin, end, whole, tables))

@@ -1,0 +1,94 @@
+"""Takes one rank through time: launches, exchanges and recording.
+
+A run is cut into *stretches* of about `PATIENCE` seconds, after each of which all ranks meet. A stretch
+is cut into *intervals*, after each of which neighbours exchange spikes.
+"""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from snn.packets import NO_PACKETS, Arrivals, Packets
+from snn.recording.recorder import Recorder
+from snn.simulation.rank import Rank
+
+PATIENCE = 0.3
+FIRST_STRETCH = 64  # steps
+MOST_SPIKES = 1 << 23  # recorded in a stretch, on all ranks together
+
+
+class Loop:
+    def __init__(self, rank: Rank, recorder: Recorder) -> None:
+        self._rank, self._recorder = rank, recorder
+        self.now = 0
+        self.recording_seconds = 0.0
+        self._stretch = float(FIRST_STRETCH)
+
+    def run(self, end: int, stop_wanted: Callable[[], int], on_stretch: Callable[[], None]) -> int:
+        """Runs up to step `end`, unless any rank's `stop_wanted` gives a reason, which all ranks then get."""
+        plan, world, reason = self._rank.blueprint, self._rank.world, 0
+        unit = plan.interval or min(self._rank.strategy.epoch if world.size == 1 else 1, plan.longest_stretch)
+        while self.now < end and not reason:
+            steps = min(end - self.now, max(1, int(min(self._stretch, plan.longest_stretch)) // unit) * unit)
+            began = time.perf_counter()
+            recorded = self._take_stretch(self.now, self.now + steps)
+            self.now += steps
+            seconds, spikes, reasons = zip(*world.allgather((time.perf_counter() - began, recorded, stop_wanted())), strict=True)
+            affordable = steps * min(PATIENCE / max(seconds), MOST_SPIKES / max(1, sum(spikes)))
+            self._stretch, reason = min(affordable, max(self._stretch, 4 * steps)), max(reasons)
+            on_stretch()
+        return reason
+
+    def _take_stretch(self, begin: int, end: int) -> int:
+        rank, recorder = self._rank, self._recorder
+        if rank.blueprint.interval:
+            recorded = [recorder.select(_joined(self._exchanging(begin, end)))]
+        else:
+            recorded = self._compute(end, begin, [], settle=True)
+        began, scheduled = time.perf_counter(), rank.generators.packets(begin, end, begin)
+        rank.generators.account(scheduled, begin)
+        recorded.append(recorder.select(scheduled if rank.world.rank == 0 else NO_PACKETS))
+        recorder.collect(begin, end, recorded, rank.share.probes.read(begin, end) if rank.share else ())
+        self.recording_seconds += time.perf_counter() - began
+        return sum(map(len, recorded))
+
+    def _exchanging(self, begin: int, end: int) -> list[Packets]:
+        plan, exchange, logged = self._rank.blueprint, self._rank.exchange, []
+        assert plan.interval
+        arrivals: list[Arrivals] = []
+        for first in range(begin, end, plan.interval):
+            stop, due, arrivals = min(end, first + plan.interval), arrivals, []
+
+            def complete_last(into: list[Arrivals] = arrivals) -> None:
+                into += exchange.complete()
+
+            overlapped = complete_last if plan.overlaps and first > begin else None
+            logged.append(_joined(self._compute(stop, begin, due, settle=False, meanwhile=overlapped)))
+            exchange.post(logged[-1], begin, first, stop)
+            if not plan.overlaps or stop == end:
+                complete_last()
+        self._compute(end, begin, arrivals, settle=True)  # no steps: it leaves nothing in the hands of the host
+        return logged
+
+    def _compute(
+        self, end: int, base: int, arrivals: list[Arrivals], *, settle: bool, meanwhile: Callable[[], None] | None = None
+    ) -> list[Packets]:
+        """Launches until step `end` is reached, and gives the logged spikes."""
+        share, logged = self._rank.share, []
+        while share:
+            scheduled = self._rank.generators.packets(share.stepper.now, end, base)
+            share.stepper.start(end, base, [*arrivals, (scheduled, base)], settle=settle)
+            if meanwhile:
+                meanwhile()
+            logged.append(share.stepper.finish())
+            arrivals, meanwhile = [], None
+            if share.stepper.now == end:
+                break
+        if meanwhile:
+            meanwhile()
+        return logged
+
+
+def _joined(parts: list[Packets]) -> Packets:
+    return parts[0] if len(parts) == 1 else np.concatenate([NO_PACKETS, *parts])

@@ -1,0 +1,70 @@
+"""Builds one rank, with no messages, and then joins it to the others."""
+
+import time
+import warnings
+
+from snn.backends.choice import choose_device
+from snn.backends.cpu import Cpu
+from snn.backends.cuda import Cuda
+from snn.comm.exchange import Exchange
+from snn.comm.outbox import Outbox
+from snn.comm.stand_in import StandIn, heard_ids
+from snn.comm.world import World
+from snn.description.network import Network
+from snn.engine.generators import Generators
+from snn.engine.share import Share
+from snn.engine.strategy import Gpu
+from snn.simulation.blueprint import Blueprint
+from snn.simulation.options import Options
+
+
+class Rank:
+    def __init__(self, network: Network, options: Options, world: World) -> None:
+        self.world, dry_run, threads = world, options.dry_run, options.threads or world.cores
+        self.number, ranks = (dry_run.rank, dry_run.ranks) if dry_run else (world.rank, world.size)
+        self.device = choose_device(options.backend, world.local_rank, threads)
+        self.host = Cpu(threads)  # on the cpu backend too, so that the two kinds of memory are counted apart
+
+        began = time.perf_counter()
+        self.blueprint = plan = Blueprint(network, ranks, options)
+        self.layout = layout = plan.layout(self.number)
+        device, level = self.device, options.memory_level
+        gpu = Gpu(device.multiprocessors, device.block, device.shared_bytes, device.cache_bytes) if isinstance(device, Cuda) else None
+        self.strategy = plan.strategy(layout, gpu, threads)
+        self.generators = Generators(network, self.host)
+        outbox = Outbox(plan.routes, self.number, layout, level, device, self.host)
+        self.exchange = Exchange(outbox)
+        self.share = None
+        if layout.neurons:
+            self.share = Share(
+                network, layout, self.strategy, level, device, self.host, self.generators, outbox.is_sent, plan.longest_stretch
+            )
+        self.compile_seconds = self.share.compile_seconds if self.share else 0.0
+        self.build_seconds = time.perf_counter() - began - self.compile_seconds
+
+    @property
+    def gpu_place(self) -> tuple[str, str] | None:
+        return (self.world.host, self.device.bus) if isinstance(self.device, Cuda) else None
+
+    def join(self, gpu_places: list[tuple[str, str] | None]) -> None:
+        """All ranks call this together, with every rank's `gpu_place`."""
+        plan, dry_run = self.blueprint, self.blueprint.options.dry_run
+        sharers = [rank for rank, place in enumerate(gpu_places) if place and place == self.gpu_place]
+        if len(sharers) > 1 and sharers[0] == self.world.rank:
+            warnings.warn(
+                f"Ranks {', '.join(map(str, sharers))} share one GPU on {self.world.host}, which is slow. "
+                "Start one rank for each GPU.",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        if plan.interval and dry_run:
+            heard, network = heard_ids(plan.routes, self.number), plan.network
+            self.exchange.pretend(StandIn(dry_run, heard, plan.interval, network.seed, network.dt, self.device.staging))
+        elif plan.interval:
+            self.exchange.connect(self.world.comm, plan.routes.senders_to(self.number), self.device.staging)
+
+    def close(self) -> None:
+        self.exchange.close()
+        self.share = None
+        self.device.close()
+        self.host.close()
