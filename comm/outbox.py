@@ -27,7 +27,9 @@ def sort_spike(index: i64, sorting: Sorting, packets: Array[u64], count: i64, ou
     """Appends a spike to row d of `out` for each destination d that wants it."""
     source = i64(packets[index] >> ID_SHIFT)
     population = last_at_or_below(sorting.first_ids, sorting.populations, source)
-    wanted = sorting.wanted + (sorting.first_neurons[population] + source - sorting.first_ids[population]) * sorting.stride
+    wanted = (
+        sorting.wanted + (sorting.first_neurons[population] + source - sorting.first_ids[population]) * sorting.stride
+    )
     for destination in range(sorting.destinations):
         out[destination * count + sorting.counts[destination]] = packets[index]
         sorting.counts[destination] += wanted[destination >> 3] >> (destination & 7) & 1
@@ -40,7 +42,9 @@ class Outbox:
 
     def __init__(self, routes: Routes, rank: int, layout: Layout, level: int, device: Device, host: Device) -> None:
         self._host, offers = host, routes.offers_of(rank)
-        self.neighbours: list[int] = np.unique(np.concatenate([[], *(ranks for _, ranks, _ in offers)])).astype(int).tolist()
+        self.neighbours: list[int] = (
+            np.unique(np.concatenate([[], *(ranks for _, ranks, _ in offers)])).astype(int).tolist()
+        )
         self.groups = [group for group in routes.groups if rank in group.members]
         destinations = len(self.neighbours) + len(self.groups)
         stride = -(-destinations // 8)
@@ -73,9 +77,14 @@ class Outbox:
         )
         self._counts = np.zeros(destinations, np.int64)
         self._sorting = Sorting.new(
-            first_ids=host.address(self._firsts[0]), first_neurons=host.address(self._firsts[1]), populations=len(parts),
-            wanted=host.address(self._wanted), stride=stride, destinations=destinations, counts=host.address(self._counts),
-        )  # fmt: skip
+            first_ids=host.address(self._firsts[0]),
+            first_neurons=host.address(self._firsts[1]),
+            populations=len(parts),
+            wanted=host.address(self._wanted),
+            stride=stride,
+            destinations=destinations,
+            counts=host.address(self._counts),
+        )
         if destinations:
             host.prepare(sort_spike)
 

@@ -57,7 +57,11 @@ class Routes:
         self.placement = placement
         self.crossings: dict[Population, list[Crossing]] = defaultdict(list)
         for projection in network._projections if placement.ranks > 1 else ():
-            if issubclass(projection.pre.model, Neuron) and projection.expected and (crossing := self._crossing(projection)):
+            if (
+                issubclass(projection.pre.model, Neuron)
+                and projection.expected
+                and (crossing := self._crossing(projection))
+            ):
                 self.crossings[projection.pre].append(crossing)
         self.direct: list[Crossing] = []
         self.groups: list[Group] = []
@@ -74,10 +78,22 @@ class Routes:
             if group is None:
                 self.groups.append(group := Group(members))
             group.populations.append(population)
-        self.name = exchange if exchange != "auto" else POINT_TO_POINT if not self.groups else "both" if self.direct else COLLECTIVE
+        self.name = (
+            exchange
+            if exchange != "auto"
+            else POINT_TO_POINT
+            if not self.groups
+            else "both"
+            if self.direct
+            else COLLECTIVE
+        )
 
     def _crossing(self, projection: Projection) -> Crossing | None:
-        pre, post, ends = self.placement.spreads[projection.pre], self.placement.spreads[projection.post], projection.ends
+        pre, post, ends = (
+            self.placement.spreads[projection.pre],
+            self.placement.spreads[projection.post],
+            projection.ends,
+        )
         senders, receivers = ranks_of(pre, ends.sources), ranks_of(post, ends.targets)
         pairs = len(senders) * len(receivers) - len(np.intersect1d(senders, receivers, assume_unique=True))
         if projection.rule.pattern == Pattern.PAIRED:
@@ -92,7 +108,9 @@ class Routes:
     def shortest(self) -> int | None:
         """For how many steps ranks can go on without each other's spikes; None if they need none."""
         projections = [crossing.projection for crossings in self.crossings.values() for crossing in crossings]
-        return min((p.shortest + p.post.model.lag for p in projections if issubclass(p.post.model, Neuron)), default=None)
+        return min(
+            (p.shortest + p.post.model.lag for p in projections if issubclass(p.post.model, Neuron)), default=None
+        )
 
     def senders_to(self, rank: int) -> list[int]:
         """The ranks from which one gets spikes point to point."""
@@ -101,7 +119,9 @@ class Routes:
             projection = crossing.projection
             mine = positions_within(projection.ends.targets, self.placement.spreads[projection.post].share(rank))
             if mine and projection.rule.pattern == Pattern.PAIRED:
-                found.append(ranks_of(self.placement.spreads[projection.pre], projection.ends.sources[mine.start : mine.stop]))
+                found.append(
+                    ranks_of(self.placement.spreads[projection.pre], projection.ends.sources[mine.start : mine.stop])
+                )
             elif mine:
                 found.append(crossing.senders)
         return [other for other in np.unique(np.concatenate(found)).tolist() if other != rank]
@@ -114,7 +134,9 @@ class Routes:
             share = self.placement.spreads[projection.pre].share(rank)
             positions, places = Nodes(projection.pre, ends.sources).within(share)
             if len(places) and projection.rule.pattern == Pattern.PAIRED:
-                targets = owners(self.placement.spreads[projection.post], Nodes(projection.post, ends.targets)[positions].indices)
+                targets = owners(
+                    self.placement.spreads[projection.post], Nodes(projection.post, ends.targets)[positions].indices
+                )
                 offers += [
                     (projection, np.array([other]), places[targets == other] + share.start)
                     for other in np.unique(targets[targets != rank])

@@ -6,7 +6,7 @@ import numpy as np
 
 from snn.comm.channels import Allocate
 from snn.comm.routes import Routes
-from snn.description.nodes import overlap
+from snn.description.nodes import Population, overlap
 from snn.description.streams import generator, stream_key
 from snn.errors import real, whole
 from snn.packets import Packets, pack, unpack
@@ -31,12 +31,16 @@ class DryRun:
 
 def heard_ids(routes: Routes, rank: int) -> list[range]:
     """The global ids of other ranks' neurons whose spikes a rank is sent."""
-    spreads, spans = routes.placement.spreads, {}
+    spreads = routes.placement.spreads
+    spans: dict[Population, range] = {}
     for group in routes.groups:
         if rank in group.members:
             spans |= {population: routes.named_sources(population) for population in group.populations}
     for crossing in routes.direct:
-        pre, named = crossing.projection.pre, crossing.projection.named_sources(spreads[crossing.projection.post].share(rank))
+        pre, named = (
+            crossing.projection.pre,
+            crossing.projection.named_sources(spreads[crossing.projection.post].share(rank)),
+        )
         if named:
             known = spans.get(pre, named)
             spans[pre] = range(min(known.start, named.start), max(known.stop, named.stop))
@@ -52,7 +56,9 @@ def heard_ids(routes: Routes, rank: int) -> list[range]:
 class StandIn:
     """Gives as many spikes as the absent ranks would."""
 
-    def __init__(self, dry_run: DryRun, heard: list[range], interval: int, seed: int, dt: float, allocate: Allocate) -> None:
+    def __init__(
+        self, dry_run: DryRun, heard: list[range], interval: int, seed: int, dt: float, allocate: Allocate
+    ) -> None:
         self._random = generator(stream_key(seed, "stand-ins", dry_run.rank))
         ends = np.cumsum([0, *map(len, heard)])
         self._mean_a_step = int(ends[-1]) * dry_run.rate * dt / 1000

@@ -17,8 +17,9 @@ class World:
     """One rank, or all those of an MPI communicator."""
 
     def __init__(self, comm: Any = None) -> None:
-        self.comm = comm.Dup() if comm is not None and comm.size > 1 else None
-        self.rank, self.size = (self.comm.rank, self.comm.size) if self.comm else (0, 1)
+        self.comm: Any = comm.Dup() if comm is not None and comm.size > 1 else None
+        self.rank: int = self.comm.rank if self.comm else 0
+        self.size: int = self.comm.size if self.comm else 1
         self.host = socket.gethostname()
         self.local_rank, cores = 0, usable_cores()
         neighbours = [cores]

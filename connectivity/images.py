@@ -125,7 +125,9 @@ class Images:
         self.cuts = self.device.empty(sum(len(starts) - 1 for starts in tables) * width, np.uint32)
         spans = [
             (tables[0], first, first, count)
-            for first, count in zip(rows.families["first_local_row"].tolist(), rows.families["local_rows"].tolist(), strict=True)
+            for first, count in zip(
+                rows.families["first_local_row"].tolist(), rows.families["local_rows"].tolist(), strict=True
+            )
         ] + [(starts, 0, len(tables[0]) - 1, len(starts) - 1) for starts in tables[1:]]
         for starts, first, to, count in spans:
             self.device.launch(

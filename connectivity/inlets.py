@@ -6,6 +6,7 @@ The description alone decides this, so the sums are the same on every rank and b
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,8 +36,9 @@ class Inlet:
     limit: float = math.inf  # how many times as strong every weight could be without an overflow
     first_global_cell: int = 0  # as if one rank held the whole network
 
-    def port(self, negative: bool) -> int:
-        return int(negative and self.signed)
+    def port(self, projection: Projection, negative: Any) -> Any:
+        """For one weight or for an array of them."""
+        return negative * self.signed + (projection.port or 0)
 
 
 def plan_inlets(network: Network) -> dict[Population, Inlet]:
@@ -71,6 +73,9 @@ def _signs(projections: list[Projection]) -> set[bool]:
 
 
 def _ports(population: Population, model: type[Neuron], incoming: list[Projection], watched: bool) -> Inlet:
+    if model.receptors:
+        used = [projection.port or 0 for projection in incoming if not projection.is_drive] or [0]
+        return Inlet(first_port=min(used), cells=max(used) - min(used) + 1)
     if len(model.having("port")) != 2:
         return Inlet()
     signs = _signs([projection for projection in incoming if not projection.is_drive])

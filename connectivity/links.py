@@ -41,12 +41,16 @@ def columns_of(projection: Projection, share: range, host: Device, seed: int, dt
     alike = isinstance(projection.weight, float) and projection.shortest == projection.longest
     if projection.rule.pattern == Pattern.EVERY_SOURCE and contiguous and alike:
         weight, delay = np.array([projection.weight]), np.array([projection.shortest])
-        return [Column(projection, n, targets, np.array([source]), weight, delay) for n, source in enumerate(ends.sources)]
+        return [
+            Column(projection, n, targets, np.array([source]), weight, delay) for n, source in enumerate(ends.sources)
+        ]
 
     source, target, weight, delay = _draw(projection, targets, host, seed, dt)
     ordinals = np.arange(len(target)) - np.searchsorted(target, target)
     by_ordinal, columns = np.argsort(ordinals, kind="stable"), []
-    for ordinal, chosen in enumerate(np.split(by_ordinal, np.cumsum(np.bincount(ordinals))[:-1]) if len(target) else ()):
+    for ordinal, chosen in enumerate(
+        np.split(by_ordinal, np.cumsum(np.bincount(ordinals))[:-1]) if len(target) else ()
+    ):
         span = hull(target[chosen])
         sources, weights, delays = np.full(len(span), -1), np.zeros(len(span)), np.ones(len(span), np.int64)
         for spread, values in ((sources, source), (weights, weight), (delays, delay)):
@@ -76,4 +80,9 @@ def _draw(
     keys = np.concatenate(kept)
     target = (keys & 2**word_bits - 1) >> delay_bits
     order = np.argsort(target, kind="stable")
-    return keys[order] >> word_bits, target[order] + targets.start, np.concatenate(weights)[order], keys[order] & 2**delay_bits - 1
+    return (
+        keys[order] >> word_bits,
+        target[order] + targets.start,
+        np.concatenate(weights)[order],
+        keys[order] & 2**delay_bits - 1,
+    )

@@ -104,14 +104,28 @@ class Drawer:
         partners = len(ends.targets if rule.pattern == Pattern.SOME_TARGETS else ends.sources)
         lanes = self.device.lanes(items, len(slots.span))
         piece = Piece.new(
-            sources=side(ends.sources), targets=side(ends.targets), key=stream_key(self.seed, "synapses", projection.number),
-            bounds=address(slots.bounds), first_item=slots.first_item, lanes=lanes,
-            first_target=targets.start, stop_target=targets.stop, first_row=rows.start, stop_row=rows.stop,
-            row_of_zero=frame.row_of_zero, cell_of_zero=frame.cell_of_zero, cells=frame.cells,
-            delay_offset=projection.shortest - self.least_delay, delay_bits=self.delay_bits, word_bits=self.word_bits,
-            pattern=rule.pattern, distinct=rule.distinct, partner_bits=max(6, (partners - 1).bit_length()),
-            avoid_autapses=avoid, replace_autapses=avoid and drawn,
-        )  # fmt: skip
+            sources=side(ends.sources),
+            targets=side(ends.targets),
+            key=stream_key(self.seed, "synapses", projection.number),
+            bounds=address(slots.bounds),
+            first_item=slots.first_item,
+            lanes=lanes,
+            first_target=targets.start,
+            stop_target=targets.stop,
+            first_row=rows.start,
+            stop_row=rows.stop,
+            row_of_zero=frame.row_of_zero,
+            cell_of_zero=frame.cell_of_zero,
+            cells=frame.cells,
+            delay_offset=projection.shortest - self.least_delay,
+            delay_bits=self.delay_bits,
+            word_bits=self.word_bits,
+            pattern=rule.pattern,
+            distinct=rule.distinct,
+            partner_bits=max(6, (partners - 1).bit_length()),
+            avoid_autapses=avoid,
+            replace_autapses=avoid and drawn,
+        )
         if isinstance(delay := projection.delay, Distribution):
             if delay not in self._delay_tables:
                 self._delay_tables[delay] = self.device.upload(delay_table(delay, self.dt).thresholds)
@@ -119,5 +133,8 @@ class Drawer:
             piece["delay_threshold_count"] = len(self._delay_tables[delay])
         elif isinstance(delay, np.ndarray):
             steps = nearest_steps(delay.reshape(-1)[slots.span.start : slots.span.stop], self.dt)
-            piece["given_delays"], piece["has_given_delays"] = address((steps - projection.shortest).astype(np.int32)), 1
+            piece["given_delays"], piece["has_given_delays"] = (
+                address((steps - projection.shortest).astype(np.int32)),
+                1,
+            )
         self.device.launch(draw, items * lanes, piece, keys, work=len(slots.span))

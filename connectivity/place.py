@@ -68,7 +68,9 @@ def place(index: i64, batch: Batch, synapses: Synapses) -> None:
     synapses.words[to] = word
 
 
-def cut_rows(index: i64, synapses: Synapses, starts: Array[i64], edges: Array[u32], width: i64, cuts: Array[u32]) -> None:
+def cut_rows(
+    index: i64, synapses: Synapses, starts: Array[i64], edges: Array[u32], width: i64, cuts: Array[u32]
+) -> None:
     """A thread finds where in one row the synapses onto one tile begin. Tiles begin at the cells in `edges`."""
     row = index // width
     length = u32(starts[row + 1] - starts[row])

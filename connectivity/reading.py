@@ -59,7 +59,9 @@ def read_row(
         if storages[event.family] == DERIVED:
             reading.weight = derived_weight(synapses, family, event.key, words, place)
         else:
-            reading.weight = family.weight if storages[event.family] == CONSTANT else synapses.weights[event.begin + place]
+            reading.weight = (
+                family.weight if storages[event.family] == CONSTANT else synapses.weights[event.begin + place]
+            )
 
 
 def read_connections(rows: Rows, images: Images, pre: Nodes, post: Nodes) -> Iterator[Connections]:
@@ -88,4 +90,6 @@ def read_connections(rows: Rows, images: Images, pre: Nodes, post: Nodes) -> Ite
             target = (read["cell"].astype(np.int64) - part.first_cell) // part.inlet.cells + part.share.start
             wanted = (target >= part.share.start) & (target < part.share.stop) & np.isin(target, as_array(post.indices))
             read = read[wanted]
-            yield Connections(source[wanted], target[wanted], read["weight"].astype(float), milliseconds(read["delay"], layout.dt))
+            yield Connections(
+                source[wanted], target[wanted], read["weight"].astype(float), milliseconds(read["delay"], layout.dt)
+            )

@@ -28,7 +28,9 @@ def replay_cost(offers: list[tuple[Projection, Any, Any]], placement: Placement)
     return cost
 
 
-def used_sources(projection: Projection, sources: range, targets: range, device: Device, layout: Layout) -> NDArray[np.int64]:
+def used_sources(
+    projection: Projection, sources: range, targets: range, device: Device, layout: Layout
+) -> NDArray[np.int64]:
     """The positions in `sources` of the neurons that have a synapse onto any of `targets`."""
     delay_bits = projection.longest.bit_length()
     drawer = Drawer(device, layout.seed, layout.dt, 0, delay_bits, delay_bits)

@@ -28,10 +28,11 @@ PADDING = 4  # the tile kernel reads whole groups of words
 
 def compile_construction(device: Device, layout: Layout) -> None:
     if layout.families:
-        for kernel in (draw, place.count_rows, place.move_cursors):
-            device.prepare(kernel)
-        for kernel in (place.place, place.cut_rows):
-            device.prepare(kernel, layout.widths)
+        device.prepare(draw)
+        device.prepare(place.count_rows)
+        device.prepare(place.move_cursors)
+        device.prepare(place.place, layout.widths)
+        device.prepare(place.cut_rows, layout.widths)
 
 
 class Rows:
@@ -100,12 +101,17 @@ class Rows:
                 for projection in family.projections:
                     part = self.layout.parts[projection.post]
                     # The port of a mixed family's synapse waits until its weight is known.
-                    port = 0 if family.mixed else part.inlet.port(projection.weight_extremes[0] < 0) - part.inlet.first_port
+                    negative = not family.mixed and projection.weight_extremes[0] < 0
+                    port = max(0, part.inlet.port(projection, negative) - part.inlet.first_port)
                     cell_of_zero = part.first_cell - part.share.start * part.inlet.cells + port
-                    frames[part].append(Frame(projection, family.first_row - family.sources.start, cell_of_zero, part.inlet.cells))
+                    frames[part].append(
+                        Frame(projection, family.first_row - family.sources.start, cell_of_zero, part.inlet.cells)
+                    )
         for part, incoming in frames.items():
             # Weights that travel with the keys, and voids that are taken out, both need room.
-            plain = self.keeper is self.device and not any(isinstance(f.projection.weight, np.ndarray) for f in incoming)
+            plain = self.keeper is self.device and not any(
+                isinstance(f.projection.weight, np.ndarray) for f in incoming
+            )
             for chunk in self._drawer.chunks(incoming, part.share, max(1, self.device.chunk // (1 if plain else 4))):
                 yield part, chunk
 
@@ -154,7 +160,9 @@ class Rows:
             self.device.sort(keys)
             return keys, keys
         given = [
-            weights.reshape(-1)[slots.span.start : slots.span.stop] if isinstance(weights, np.ndarray) else np.zeros(len(slots.span))
+            weights.reshape(-1)[slots.span.start : slots.span.stop]
+            if isinstance(weights, np.ndarray)
+            else np.zeros(len(slots.span))
             for weights, (_, slots) in zip(arrays, chunk.pieces, strict=True)
         ]
         order = self.device.xp.argsort(keys, kind="stable")

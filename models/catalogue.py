@@ -1,23 +1,15 @@
-"""The built-in models, by name."""
+"""The built-in models, by name: every class with a `name` in `neurons/` and `devices/`."""
 
-from snn.models.devices.dc_generator import DcGenerator
-from snn.models.devices.poisson_generator import PoissonGenerator
-from snn.models.devices.spike_generator import SpikeGenerator
+import importlib
+import pkgutil
+
+from snn.models import devices, neurons
 from snn.models.model import Model
-from snn.models.neurons.iaf_psc_alpha import IafPscAlpha
-from snn.models.neurons.iaf_psc_delta import IafPscDelta
-from snn.models.neurons.iaf_psc_exp import IafPscExp
-from snn.models.neurons.parrot_neuron import ParrotNeuron
 
 MODELS: dict[str, type[Model]] = {
-    model.name: model
-    for model in (
-        IafPscAlpha,
-        IafPscDelta,
-        IafPscExp,
-        ParrotNeuron,
-        DcGenerator,
-        PoissonGenerator,
-        SpikeGenerator,
-    )
+    value.name: value
+    for package in (neurons, devices)
+    for module in pkgutil.iter_modules(package.__path__)
+    for value in vars(importlib.import_module(f"{package.__name__}.{module.name}")).values()
+    if isinstance(value, type) and issubclass(value, Model) and "name" in vars(value)
 }

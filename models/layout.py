@@ -1,10 +1,10 @@
 """Where a neuron model's values lie in the array that its compiled functions work on."""
 
 import ast
-import functools
 import inspect
 from typing import Any
 
+from snn.memo import memo
 from snn.models.model import Neuron
 from snn.portable.language import Array, f32, i32, named
 from snn.portable.translate import syntax_of
@@ -37,7 +37,9 @@ class Layout:
     def _attributes(self, method: str) -> list[str]:
         """The attributes that a method and those that it calls use."""
         names = [node.attr for node in ast.walk(syntax_of(self.method(method))) if isinstance(node, ast.Attribute)]
-        return names + [inner for name in names if name != method and self.method(name) for inner in self._attributes(name)]
+        return names + [
+            inner for name in names if name != method and self.method(name) for inner in self._attributes(name)
+        ]
 
 
 def _entries(layout: Layout) -> tuple[Any, Any]:
@@ -58,4 +60,6 @@ def _entries(layout: Layout) -> tuple[Any, Any]:
     return receive_input, take_step
 
 
-layout_of = functools.cache(Layout)
+@memo
+def layout_of(model: type[Neuron]) -> Layout:
+    return Layout(model)

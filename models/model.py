@@ -5,9 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
 
 @dataclass(frozen=True)
 class Quantity:
@@ -59,6 +56,11 @@ class Model:
         return tuple(name for name, quantity in cls.quantities.items() if quantity.role == role)
 
     @classmethod
+    def specialised(cls, given: Mapping[str, Any], owner: str) -> type["Model"]:
+        """The model of a population that is created with these values, if they decide its shape."""
+        return cls
+
+    @classmethod
     def check(cls, values: Mapping[str, Any], dt: float, owner: str) -> None:
         """Raises for parameters that make no sense together."""
 
@@ -66,7 +68,11 @@ class Model:
 class Neuron(Model):
     """`prepare` runs on the host, in NumPy. `receive` and `step` are portable code for one neuron."""
 
+    tau_minus = parameter(20.0, "ms", "time constant of the trace that plastic synapses onto it read", above=0)
+
     takes_current: ClassVar[bool] = True
+    receptors: ClassVar[bool] = False  # a connection's receptor_type picks the port, from 1, and not its sign
+    conductances: ClassVar[bool] = False  # its receptors refuse negative weights
     weighted: ClassVar[bool] = True  # otherwise its port counts spikes
     # Two linear ports may act as one while these parameters are equal; then these states have no meaning.
     twin_parameters: ClassVar[tuple[str, ...]] = ()
@@ -89,37 +95,4 @@ class Neuron(Model):
 
     def step(self) -> int:
         """Advances the state by dt, and gives the number of spikes."""
-        raise NotImplementedError
-
-
-class Device(Model):
-    """A source of input. Every rank that needs a device runs it, so its output is never sent."""
-
-    origin = parameter(0.0, "ms", "time from which start and stop count", least=0, on_grid=True)
-    start = parameter(0.0, "ms", "beginning of the activity", least=0, on_grid=True)
-    stop = parameter(math.inf, "ms", "end of the activity", least=0, on_grid=True)
-    orderings = (("start", "<=", "stop"),)
-
-
-class Signal(Device):
-    """A device whose output each target computes for itself: a current, or the rate of its own spikes."""
-
-    is_current: ClassVar[bool]
-    # What is sent in step s arrives in step s + delay + latency. The device is active in the steps with
-    # start <= s - shift < stop.
-    latency: ClassVar[int]
-    shift: ClassVar[int]
-
-    def level(self, dt: float) -> Any:
-        """The current in pA, or the mean number of spikes in a step."""
-        raise NotImplementedError
-
-
-class Schedule(Device):
-    """A device whose spikes are known in advance."""
-
-    bursts = True
-
-    def spikes(self, size: int, dt: float) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
-        """The node, the step and the multiplicity of every spike."""
         raise NotImplementedError

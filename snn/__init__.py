@@ -1,5 +1,8 @@
 """A multi-GPU spiking neural network simulator."""
 
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
 from snn.comm.failure import guard_job as _guard_job
 from snn.comm.stand_in import DryRun
 from snn.description.distributions import exponential, gamma, lognormal, normal, uniform
@@ -37,5 +40,15 @@ __all__ = [
     "pairwise_bernoulli",
     "uniform",
 ]
+
+# These load libraries that a simulation does not need, so they are imported on first use.
+_LAZY = {"load": "snn.recording.load", "plan": "snn.planning.plan", "validate": "snn.validation.validate"}
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'snn' has no attribute {name!r}")
+    return getattr(_import_module(_LAZY[name]), name)
+
 
 _guard_job()

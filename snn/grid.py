@@ -20,7 +20,7 @@ def nearest_steps(ms: ArrayLike, dt: float) -> NDArray[np.int64]:
 def off_grid(ms: ArrayLike, dt: float) -> NDArray[np.bool_]:
     steps = nearest_steps(ms, dt)
     slack = np.maximum(min(TIC, dt / 10) / 2, np.abs(steps) * dt * 1e-15)
-    return np.asarray((np.abs(ms - steps * dt) > slack) & (np.abs(steps) < NEVER))
+    return np.asarray((np.abs(np.asarray(ms) - steps * dt) > slack) & (np.abs(steps) < NEVER))
 
 
 def steps_on_grid(ms: ArrayLike, dt: float, what: str) -> NDArray[np.int64]:

@@ -21,9 +21,9 @@ def pack(ids: NDArray[np.int64], steps: NDArray[Any], multiplicities: NDArray[An
     """A multiplicity that does not fit is shared out over several words."""
     heads = ids.view(np.uint64) << np.uint64(ID_SHIFT) | (steps << STEP_SHIFT).astype(np.uint64)
     if not len(ids) or multiplicities.max() <= MOST_MULTIPLICITY:
-        return heads | multiplicities.astype(np.uint64)
+        return np.asarray(heads | multiplicities.astype(np.uint64))
     full, rest = np.divmod(multiplicities - 1, MOST_MULTIPLICITY)
-    packets = np.repeat(heads | np.uint64(MOST_MULTIPLICITY), full + 1)
+    packets: Packets = np.repeat(heads | np.uint64(MOST_MULTIPLICITY), full + 1)
     packets[np.cumsum(full + 1) - 1] = heads | (rest + 1).astype(np.uint64)
     return packets
 

@@ -1,6 +1,7 @@
 from typing import Any
 
-from snn.models.model import Signal, parameter
+from snn.models.device import Signal
+from snn.models.model import parameter
 
 
 class PoissonGenerator(Signal):

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 from snn.errors import InputError
 from snn.grid import nearest_steps, off_grid, steps_on_grid
-from snn.models.model import Schedule, parameter
+from snn.models.device import Schedule
+from snn.models.model import parameter
 
 MOST_MULTIPLICITY = 2**22
 

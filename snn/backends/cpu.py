@@ -62,7 +62,9 @@ class Cpu(Device):
     def prepare(self, kernel: Kernel, widths: Widths = NARROW) -> Any:
         return compiled(kernel, widths, True).ctypes
 
-    def launch(self, kernel: Kernel, count: int, *arguments: Any, widths: Widths = NARROW, work: int | None = None) -> None:
+    def launch(
+        self, kernel: Kernel, count: int, *arguments: Any, widths: Widths = NARROW, work: int | None = None
+    ) -> None:
         values = [a.ctypes.data if isinstance(a, np.ndarray) else a for a in arguments]
         parts = max(1, min(self.threads, count, (count if work is None else work) // WORTH_A_THREAD))
         bounds = [count * part // parts for part in range(parts + 1)]

@@ -61,7 +61,9 @@ class Cuda(Device):
             self._kernels[kernel, widths] = self.compile(_translated(kernel, widths)[0], "each")
         return self._kernels[kernel, widths]
 
-    def launch(self, kernel: Kernel, count: int, *arguments: Any, widths: Widths = NARROW, work: int | None = None) -> None:
+    def launch(
+        self, kernel: Kernel, count: int, *arguments: Any, widths: Widths = NARROW, work: int | None = None
+    ) -> None:
         if not count:
             return
         values: list[Any] = [np.int64(count)]

@@ -73,7 +73,9 @@ class Device(ABC):
         """For an `Array` field of a record. The caller keeps the buffer alive."""
 
     @abstractmethod
-    def launch(self, kernel: Kernel, count: int, *arguments: Any, widths: Widths = NARROW, work: int | None = None) -> None:
+    def launch(
+        self, kernel: Kernel, count: int, *arguments: Any, widths: Widths = NARROW, work: int | None = None
+    ) -> None:
         """Runs `kernel(i, *arguments)` for each i under `count`. Arrays are buffers; records are on the host.
 
         `work` is the number of synapses or the like in all, if not `count`. With 0, the CPU uses one thread.

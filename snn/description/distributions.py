@@ -85,7 +85,9 @@ def _make(name: str, shown: dict[str, float], low: Any, high: Any, family: str, 
     return law
 
 
-def normal(mean: float = 0.0, std: float = 1.0, *, low: float | None = None, high: float | None = None) -> Distribution | float:
+def normal(
+    mean: float = 0.0, std: float = 1.0, *, low: float | None = None, high: float | None = None
+) -> Distribution | float:
     """A normal distribution, truncated to [low, high]. With `std` 0 it is just the mean."""
     mean, std = real(mean, "normal: mean"), real(std, "normal: std", least=0)
     if std == 0:
@@ -95,7 +97,9 @@ def normal(mean: float = 0.0, std: float = 1.0, *, low: float | None = None, hig
     return _make("normal", {"mean": mean, "std": std}, low, high, "norm", loc=mean, scale=std)
 
 
-def lognormal(mean: float = 0.0, std: float = 1.0, *, low: float | None = None, high: float | None = None) -> Distribution:
+def lognormal(
+    mean: float = 0.0, std: float = 1.0, *, low: float | None = None, high: float | None = None
+) -> Distribution:
     """The exponential of normal(mean, std), as in NEST, truncated to [low, high]."""
     mean, std = real(mean, "lognormal: mean"), real(std, "lognormal: std", above=0)
     if abs(mean) > 80:

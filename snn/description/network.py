@@ -16,10 +16,11 @@ from snn.description.rules import Rule, all_to_all
 from snn.errors import InputError, one_of, real, suggest, whole
 from snn.grid import NEVER, duration
 from snn.models.catalogue import MODELS
-from snn.models.model import Neuron, Signal
+from snn.models.device import Signal
+from snn.models.model import Neuron
 
 MOST_NODES = 2**40
-SPIKES = "spikes"
+SPIKES, COUNTS = "spikes", "spike_count"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,10 @@ class Recording:
     interval: int
     start: int
     stop: int
+
+    @property
+    def is_trace(self) -> bool:
+        return self.variable not in (SPIKES, COUNTS)
 
     def sample_steps(self, begin: int, end: int) -> NDArray[np.int64]:
         """The steps after `begin` up to `end` at which it samples."""
@@ -74,7 +79,7 @@ class Network:
 
     def create(
         self,
-        model: str,
+        model: str | type[Neuron],
         size: int = 1,
         *,
         name: str | None = None,
@@ -89,7 +94,9 @@ class Network:
         together on as few ranks as a balanced load allows. With `separate_ports`, excitatory and
         inhibitory currents are kept apart even where their time constants are equal.
         """
-        kind, number = MODELS[one_of(model, MODELS, "model")], len(self._populations)
+        is_custom = isinstance(model, type) and issubclass(model, Neuron)
+        kind: Any = model if is_custom else MODELS[one_of(model, MODELS, "model")]
+        number = len(self._populations)
         if name is None:
             name = f"{kind.name}_{number}"
             while name in self._populations:
@@ -100,6 +107,7 @@ class Network:
         size = whole(size, f"{owner}: size", least=1, most=MOST_NODES - self._nodes)
         if group is not None and (ranks is not None or not isinstance(group, str)):
             raise InputError(f"{owner}: group {group!r} must be a text, and cannot be given with ranks.")
+        kind = kind.specialised(values, owner)
         values = checked(kind, {k: q.default for k, q in kind.public.items()} | values, size, self.dt, owner)
         check_together(kind, values, self.dt, owner)
         population = Population(
@@ -119,10 +127,12 @@ class Network:
         weight: Any = 1.0,
         delay: Any = 1.0,
         synapse: str = "static_synapse",
+        receptor_type: int = 0,
     ) -> None:
         """Adds synapses by a rule, all-to-all by default. Delays are in ms and are rounded to whole steps."""
         pre, post, rule = self._own(pre), self._own(post), all_to_all() if rule is None else rule
-        self._projections.append(project(len(self._projections), pre, post, rule, weight, delay, synapse, self.dt))
+        number = len(self._projections)
+        self._projections.append(project(number, pre, post, rule, weight, delay, synapse, receptor_type, self.dt))
 
     def record(
         self,
@@ -133,7 +143,10 @@ class Network:
         start: float = 0.0,
         stop: float = math.inf,
     ) -> None:
-        """Records spikes, or a state variable every `interval` ms (default 1), at start < t <= stop."""
+        """Records at the times with start < t <= stop.
+
+        `variable` is "spikes", each neuron's "spike_count", or a state that is sampled every `interval` ms (default 1).
+        """
         population = self._own(nodes).population
         what, model = f"Recording of {population!r}", population.model
         if issubclass(model, Signal):
@@ -141,16 +154,18 @@ class Network:
                 f"{what}: a {model.name} gives each target an input of its own, so there is nothing to record. "
                 "Record its targets, or a parrot_neuron that it drives."
             )
-        known = [SPIKES, *(model.recordables if issubclass(model, Neuron) else ())]
+        known = [SPIKES, *((COUNTS, *model.recordables) if issubclass(model, Neuron) else ())]
         if not isinstance(variable, str) or variable not in known:
             raise InputError(f"{what}: there is no variable {variable!r}. {suggest(variable, known)}")
-        if variable == SPIKES and interval is not None:
+        if variable in (SPIKES, COUNTS) and interval is not None:
             raise InputError(f"{what}: spikes have no interval. Leave it out, or name a variable such as 'V_m'.")
         every = max(1, round(1 / self.dt)) if interval is None else duration(interval, self.dt, f"{what}: interval", 1)
         first = duration(start, self.dt, f"{what}: start")
         last = NEVER if stop == math.inf else duration(stop, self.dt, f"{what}: stop", first)
         indices = nodes.indices if isinstance(nodes.indices, range) else np.unique(nodes.indices)
-        self._add_recording(Recording(population, indices, variable, 1 if variable == SPIKES else every, first, last))
+        self._add_recording(
+            Recording(population, indices, variable, 1 if variable in (SPIKES, COUNTS) else every, first, last)
+        )
 
     def _add_recording(self, new: Recording) -> None:
         """A population has one recording of each variable; further calls add neurons to it."""
@@ -162,7 +177,9 @@ class Network:
                         "Give both calls the same interval, start and stop."
                     )
                 indices = np.union1d(old.indices, new.indices).astype(np.int64)
-                self._recordings[place] = Recording(new.population, indices, new.variable, new.interval, new.start, new.stop)
+                self._recordings[place] = Recording(
+                    new.population, indices, new.variable, new.interval, new.start, new.stop
+                )
                 return
         self._recordings.append(new)
 
@@ -175,6 +192,10 @@ class Network:
                 "Use the populations of this one."
             )
         return nodes
+
+    def _shared(self) -> "Network":
+        """The part of the description that all ranks must have in common."""
+        return self
 
     def _snapshot(self) -> "Network":
         """A copy that later calls on this network leave alone."""

@@ -11,9 +11,10 @@ from snn.description.nodes import Nodes, Population, hull, positions_within
 from snn.description.rules import Ends, Pattern, Rule
 from snn.description.tables import delay_table
 from snn.description.values import Value, as_value, extremes
-from snn.errors import InputError, one_of
+from snn.errors import InputError, one_of, whole
 from snn.grid import nearest_steps
-from snn.models.model import Neuron, Signal
+from snn.models.device import Signal
+from snn.models.model import Neuron
 
 LONGEST_DELAY = 2**16 - 1  # steps
 MOST_DISCRETE_WEIGHTS = 2**20
@@ -31,6 +32,7 @@ class Projection:
     shortest: int  # the least delay that can occur, in steps
     longest: int
     synapse: str
+    port: int | None  # None if the weight's sign picks it
 
     def __repr__(self) -> str:
         return f"Projection {self.pre.name} -> {self.post.name}"
@@ -66,13 +68,15 @@ class Projection:
         return self.source_hull
 
 
-def project(number: int, pre: Nodes, post: Nodes, rule: Any, weight: Any, delay: Any, synapse: Any, dt: float) -> Projection:
+def project(
+    number: int, pre: Nodes, post: Nodes, rule: Any, weight: Any, delay: Any, synapse: Any, receptor: Any, dt: float
+) -> Projection:
     """Checks the arguments of `Network.connect`, and puts the targets in ascending order."""
     what = f"Projection {pre.population.name} -> {post.population.name}"
     if not isinstance(rule, Rule):
         raise InputError(f"{what}: {rule!r:.80} is not a rule. Pass one such as snn.fixed_indegree(100).")
     one_of(synapse, ["static_synapse"], "synapse model")
-    _check_models(pre.population, post.population, what)
+    port = _check_models(pre.population, post.population, receptor, what)
     sources, targets = rule.select(pre, post, what)
     ends = Ends(sources, targets, pre.population is post.population)
     weight = as_value(weight, rule.shape(ends), f"{what}: weight")
@@ -87,15 +91,37 @@ def project(number: int, pre: Nodes, post: Nodes, rule: Any, weight: Any, delay:
         if rule.pattern not in (Pattern.SOME_TARGETS, Pattern.SOME_PAIRS):  # its arrays go by target
             weight, delay = (v[order] if isinstance(v, np.ndarray) else v for v in (weight, delay))
     rule.check(ends, what)
+    if (
+        issubclass(model := post.population.model, Neuron)
+        and port is not None
+        and model.conductances
+        and min(extremes(weight), default=0) < 0
+    ):
+        raise InputError(
+            f"{what}: weight {min(extremes(weight)):g} is a negative conductance. Use an inhibitory receptor."
+        )
     shortest, longest = _delay_range(delay, dt, what)
-    return Projection(number, pre.population, post.population, rule, ends, weight, delay, shortest, longest, synapse)
+    return Projection(
+        number, pre.population, post.population, rule, ends, weight, delay, shortest, longest, synapse, port
+    )
 
 
-def _check_models(pre: Population, post: Population, what: str) -> None:
+def _check_models(pre: Population, post: Population, receptor: Any, what: str) -> int | None:
+    """Gives the port that the receptor stands for, if it stands for one."""
     if not issubclass(post.model, Neuron):
         raise InputError(f"{what}: a {post.model.name} takes no input. Connect it to neurons, not the reverse.")
     if issubclass(pre.model, Signal) and pre.model.is_current and not post.model.takes_current:
         raise InputError(f"{what}: a {post.model.name} takes no current. Connect a source of spikes to it.")
+    receptor, ports = whole(receptor, f"{what}: receptor_type"), len(post.model.having("port"))
+    if not post.model.receptors or (issubclass(pre.model, Signal) and pre.model.is_current):
+        if receptor:
+            raise InputError(
+                f"{what}: a {post.model.name} has no receptor {receptor} for this. Leave receptor_type out."
+            )
+        return None
+    if not 1 <= receptor <= ports:
+        raise InputError(f"{what}: {post!r} has no receptor {receptor}. Give a receptor_type from 1 to {ports}.")
+    return int(receptor - 1)
 
 
 def _delay_range(delay: Value, dt: float, what: str) -> tuple[int, int]:
@@ -103,7 +129,11 @@ def _delay_range(delay: Value, dt: float, what: str) -> tuple[int, int]:
     shortest, longest = map(int, nearest_steps([least, greatest], dt))
     drawn = isinstance(delay, Distribution)
     if shortest < 1:
-        source, cure = (f" can be drawn from {delay} and", f"Truncate it with low={dt / 2:g}") if drawn else ("", "Raise the delay")
+        source, cure = (
+            (f" can be drawn from {delay} and", f"Truncate it with low={dt / 2:g}")
+            if drawn
+            else ("", "Raise the delay")
+        )
         raise InputError(f"{what}: delay {least:.6g} ms{source} is below dt = {dt:g} ms. {cure} or lower dt.")
     if longest > LONGEST_DELAY:
         raise InputError(

@@ -17,7 +17,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         if value.size <= 16:
             return plain(value.tolist())
-        return {"shape": value.shape, "sha256": hashlib.sha256(np.ascontiguousarray(value)).hexdigest()}
+        return {"shape": value.shape, "sha256": hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()}
     if isinstance(value, range):
         return {"start": value.start, "stop": value.stop, "step": value.step}
     if isinstance(value, Rule):
@@ -41,7 +41,7 @@ def summary(network: Network) -> dict[str, Any]:
     ]  # fmt: skip
     projections = [
         {"pre": p.pre.name, "post": p.post.name, "sources": p.ends.sources, "targets": p.ends.targets,
-         "rule": p.rule, "weight": p.weight, "delay": p.delay, "synapse": p.synapse}
+         "rule": p.rule, "weight": p.weight, "delay": p.delay, "synapse": p.synapse, "port": p.port}
         for p in network._projections
     ]  # fmt: skip
     recordings = [vars(r) | {"population": r.population.name} for r in network._recordings]

@@ -13,12 +13,20 @@ def spike_hash(source: i64, step: i64, multiplicity: u64) -> u64:
     return scramble64(scramble64(u64(source) + 1) + u64(step)) * multiplicity
 
 
-def emit(m: Machine, launch: Launch, tables: Tables, neuron: u32, step: i64, spikes: u32, turn: u32, logged: i64) -> None:
-    """Counts a spike, logs it if anyone listens, and lists an event for each of its rows on this rank."""
+def emit(
+    m: Machine, launch: Launch, tables: Tables, neuron: u32, step: i64, spikes: u32, turn: u32, logged: i64
+) -> None:
+    """Counts a spike, logs it if anyone listens, and lists an event for each of its rows on this rank.
+
+    A model's step gives -1 spikes if its state is no longer finite.
+    """
     if launch.mute:
         return
     cohort = tables.cohorts[m.cohort_of[neuron]]
     source, listed = cohort.first_id + (neuron - cohort.first_neuron), launch.log_all or m.is_logged[neuron]
+    if i32(spikes) < 0:
+        m.report[0].not_finite = source + 1
+        return
     before = atomic_add(m.counters, turn % 3, u64(cohort.stop_family - cohort.first_family) | u64(listed) << 32)
     events = m.events + (turn % 2 * m.event_capacity + u32(before))
     for number in range(cohort.first_family, cohort.stop_family):

@@ -14,8 +14,8 @@ from snn.description.streams import stream_key
 from snn.description.tables import poisson_table
 from snn.engine.records import Drive, Level, Link
 from snn.grid import NEVER, nearest_steps
+from snn.models.device import Signal
 from snn.models.layout import NEGLIGIBLE
-from snn.models.model import Signal
 
 # A generator's parameters, each with the first step in whose output they show; the newest comes first.
 History = list[tuple[int, dict[str, Any]]]
@@ -31,7 +31,9 @@ def _float32(values: Any) -> Any:
 
 
 class Drives:
-    def __init__(self, device: Device, host: Device, network: Network, layout: Layout, histories: dict[Population, History]) -> None:
+    def __init__(
+        self, device: Device, host: Device, network: Network, layout: Layout, histories: dict[Population, History]
+    ) -> None:
         self.device, self.dt, self.histories = device, network.dt, histories
         self.columns: dict[Part, list[Column]] = {part: [] for part in layout.parts.values()}
         for projection in network._projections:
@@ -39,7 +41,7 @@ class Drives:
                 self.columns[part] += columns_of(projection, part.share, host, network.seed, network.dt)
 
         # Each generator in use has a place in the table of levels, for its newest parameters.
-        ends = defaultdict(list)
+        ends: dict[Population, list[int]] = defaultdict(list)
         for column in (column for columns in self.columns.values() for column in columns):
             ends[column.projection.pre] += [column.source[column.source >= 0].min(), column.source.max()]
         self._used = {population: hull(np.array(ends[population])) for population in ends}
@@ -62,7 +64,11 @@ class Drives:
         links["level"] = np.where(column.source < 0, -1, column.source - self._used[pre].start + self._first_level[pre])
         links["delay"] = column.delay + _signal(pre).latency
         links["weight"] = _float32(column.weight) if part.model.weighted else 1
-        links["port"] = len(part.model.having("port")) if _signal(pre).is_current else (column.weight < 0) * part.inlet.signed
+        links["port"] = (
+            len(part.model.having("port"))
+            if _signal(pre).is_current
+            else part.inlet.port(column.projection, column.weight < 0)
+        )
         drive = Drive.new(
             key=stream_key(seed, "trains", column.projection.number, column.ordinal), link=links[:1],
             first=column.targets.start - part.share.start, stop=column.targets.stop - part.share.start,
@@ -74,7 +80,8 @@ class Drives:
 
     def refresh(self) -> None:
         """Makes the tables of levels and thresholds from the generators' histories."""
-        newest, older = [np.zeros(0, Level.dtype())], []
+        newest: list[Any] = [np.zeros(0, Level.dtype())]
+        older: list[Any] = []
         thresholds: dict[float, int] = {}  # where each mean's table begins
         tables, count = [np.zeros(0, np.uint32)], sum(map(len, self._used.values()))
         for population, used in self._used.items():
@@ -89,8 +96,12 @@ class Drives:
         self.levels = self.device.upload(np.concatenate(newest + older, dtype=Level.dtype()))
         self.thresholds = self.device.upload(np.concatenate(tables))
 
-    def _levels(self, population: Population, values: dict[str, Any], used: range, known: dict[float, int], tables: list[Any]) -> Any:
-        model = _signal(population)({name: v[used.start : used.stop] if np.ndim(v) else v for name, v in values.items()})
+    def _levels(
+        self, population: Population, values: dict[str, Any], used: range, known: dict[float, int], tables: list[Any]
+    ) -> Any:
+        model = _signal(population)(
+            {name: v[used.start : used.stop] if np.ndim(v) else v for name, v in values.items()}
+        )
         levels, shift = np.zeros(len(used), Level.dtype()), nearest_steps(model.origin, self.dt) + model.shift
         levels["start"] = shift + nearest_steps(model.start, self.dt)
         levels["stop"] = shift + np.minimum(nearest_steps(model.stop, self.dt), NEVER // 2)

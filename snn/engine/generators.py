@@ -11,7 +11,8 @@ from snn.description.nodes import Population
 from snn.engine.common import add_to_digest
 from snn.engine.drives import History
 from snn.engine.settings import initial_values
-from snn.models.model import Neuron, Schedule
+from snn.models.device import Schedule
+from snn.models.model import Neuron
 from snn.packets import NO_PACKETS, Packets, pack
 
 

@@ -29,7 +29,9 @@ class Neurons:
         values = initial_values(part.population, part.share, seed, dt)
         self.set_parameters(values)
         start = {name: quantity.default for name, quantity in part.model.quantities.items()} | values
-        self.state = device.upload(_in_blocks([start[name] - self.offset(name) for name in self.layout.states], self.count))
+        self.state = device.upload(
+            _in_blocks([start[name] - self.offset(name) for name in self.layout.states], self.count)
+        )
 
     def offset(self, name: str) -> Any:
         """What to add to a state variable as it is kept, to get it as users know it."""
@@ -56,12 +58,16 @@ class Neurons:
 
     def values(self) -> dict[str, Any]:
         """The parameters and the state, as users know them."""
-        return self.parameters | {name: kept.astype(float) + self.offset(name) for name, kept in self.read_state().items()}
+        return self.parameters | {
+            name: kept.astype(float) + self.offset(name) for name, kept in self.read_state().items()
+        }
 
     def update(self, values: Mapping[str, Any]) -> None:
         """Takes what `values` gave, with changes. What is unchanged keeps its very bits."""
         if self.part.inlet.merged and not np.all(np.equal(*(values[name] for name in self.part.model.twin_parameters))):
-            raise ports_are_merged(self.part.population, " and ".join(self.part.model.twin_parameters) + " must stay equal")
+            raise ports_are_merged(
+                self.part.population, " and ".join(self.part.model.twin_parameters) + " must stay equal"
+            )
         kept, old_offsets = self.read_state(), {name: self.offset(name) for name in self.layout.states}
         self.set_parameters(values)
         for name, old in old_offsets.items():

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from snn.backends.device import Buffer, Device
-from snn.description.network import SPIKES, Recording
+from snn.description.network import Recording
 from snn.description.nodes import Nodes, Population
 from snn.engine.neurons import Neurons
 from snn.engine.records import Probe
@@ -16,14 +16,16 @@ from snn.engine.records import Probe
 class Probes:
     """The buffers are circular, and must be read at least every `steps` steps."""
 
-    def __init__(self, device: Device, recordings: list[Recording], neurons: dict[Population, Neurons], steps: int) -> None:
+    def __init__(
+        self, device: Device, recordings: list[Recording], neurons: dict[Population, Neurons], steps: int
+    ) -> None:
         self.device, self.spans = device, {}
         self._taps: list[tuple[Recording, Neurons, NDArray[np.int64], Buffer, Buffer]] = []
         records: list[Any] = []
         for population, cohort in neurons.items():
             first = len(records)
             for recording in recordings:
-                if recording.population is not population or recording.variable == SPIKES:
+                if recording.population is not population or not recording.is_trace:
                     continue
                 places = Nodes(population, recording.indices).within(cohort.part.share)[1]
                 if not len(places):
@@ -34,11 +36,16 @@ class Probes:
                 self._taps.append((recording, cohort, places, samples, on_device))
                 records.append(
                     Probe.new(
-                        samples=device.address(samples), columns=device.address(on_device), rows=rows, width=len(places),
-                        interval=recording.interval, start=recording.start, stop=recording.stop,
+                        samples=device.address(samples),
+                        columns=device.address(on_device),
+                        rows=rows,
+                        width=len(places),
+                        interval=recording.interval,
+                        start=recording.start,
+                        stop=recording.stop,
                         variable=cohort.layout.states.index(recording.variable),
                     )
-                )  # fmt: skip
+                )
             self.spans[population] = first, len(records)
         self.records = device.upload(Probe.table(records))
 

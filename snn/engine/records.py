@@ -105,6 +105,7 @@ class Report(Record):
     queued: i64  # events that stay in flight
     has_large: i64  # whether any logged multiplicity is in `large`
     too_many: i64  # one more than the id of a neuron that sent too many spikes at once
+    not_finite: i64  # the same for one whose state is no longer finite
     update_ticks: i64
     delivery_ticks: i64
 

@@ -224,7 +224,7 @@ PORTABLE void advance(Machine* m, Launch* launch, Tables* tables, const Ring& ri
     if (!steps) break;
     const i32 spikes = Model::step(values);
     if (!Model::LAG) sample<Model>(m, cohort, index, step, values);
-    if (spikes > 0) emit(m, launch, tables, cohort->first_neuron + index, step, spikes, clock.turn, clock.logged);
+    if (spikes) emit(m, launch, tables, cohort->first_neuron + index, step, spikes, clock.turn, clock.logged);
   }
 }
 

@@ -116,7 +116,9 @@ def gather(m: Machine, cohort: Cohort, block: Block, first: u32, slot: u32, inpu
                 to[lane] = 0.0
 
 
-def add_counts(tables: Tables, level: Level, weight: f32, bits: Array[u32], low: i64, high: i64, to: Array[f32]) -> None:
+def add_counts(
+    tables: Tables, level: Level, weight: f32, bits: Array[u32], low: i64, high: i64, to: Array[f32]
+) -> None:
     """What `poisson_count` gives for each lane, in loops that vectorise."""
     counts, greatest, least = local(i32, LANES), u32(0), level.value
     for lane in range(low, high):
@@ -151,13 +153,17 @@ def add_drive(
                 bits[lane], bits[LANES + lane], bits[2 * LANES + lane], bits[3 * LANES + lane] = a, b, c, d
         mine = bits + (step & 3) * LANES
         if not drive.varied and tables.levels[number].threshold_count <= SCANNED_THRESHOLDS:
-            add_counts(tables, tables.levels[number], drive.link.weight, mine, low, high, ports + drive.link.port * LANES)
+            add_counts(
+                tables, tables.levels[number], drive.link.weight, mine, low, high, ports + drive.link.port * LANES
+            )
             continue
         for lane in range(low, high):
             link = link_of(drive, first + lane)
             number = level_at(tables, link, step)
             if number >= 0:
-                ports[link.port * LANES + lane] += link.weight * poisson_count(tables, tables.levels[number], mine[lane])
+                ports[link.port * LANES + lane] += link.weight * poisson_count(
+                    tables, tables.levels[number], mine[lane]
+                )
 
 
 def sample(m: Machine, cohort: Cohort, block: Block, first: u32, step: i64) -> None:
@@ -179,7 +185,9 @@ def update_block(
         gather(m, cohort, block, first, slot, inputs + k * stride)
         slot = wrapped(slot + 1, m.slots)
     for number in range(cohort.first_drive, cohort.stop_drive):
-        add_drive(m.tables, cohort, m.tables.drives[number], number >= cohort.first_current, block, first, now, rounds, inputs)
+        add_drive(
+            m.tables, cohort, m.tables.drives[number], number >= cohort.first_current, block, first, now, rounds, inputs
+        )
 
     watched = cohort.first_probe < cohort.stop_probe
     for k in range(rounds):
@@ -196,7 +204,7 @@ def update_block(
             if watched and not cohort.lag:
                 sample(m, cohort, block, first, now + k + 1)
             for lane in range(block.low, block.high if block.any_spike else 0):
-                if block.spikes[lane] > 0:
+                if block.spikes[lane]:
                     neuron = cohort.first_neuron + first + lane
                     emit(m, launch, m.tables, neuron, now + k + 1, block.spikes[lane], turn, logged)
 

@@ -1,12 +1,12 @@
 """Puts the source of the GPU's step loop together for a set of models. It needs no GPU."""
 
-import functools
 from importlib import resources
 
 from snn.backends.cuda_code import program_text
 from snn.connectivity import synapses
 from snn.engine import common
 from snn.engine.records import LANES
+from snn.memo import memo
 from snn.models.layout import layout_of
 from snn.models.model import Neuron
 from snn.portable.language import Widths
@@ -28,7 +28,7 @@ def static_shared_bytes(block: int) -> int:
     return block // 2 * SEGMENT_BYTES + POOL_BYTES + 256
 
 
-@functools.cache
+@memo
 def run_source(
     models: tuple[type[Neuron], ...], widths: Widths, kernel: str, block: int, resident: bool, storages: frozenset[int]
 ) -> str:

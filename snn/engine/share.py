@@ -53,7 +53,9 @@ class Share:
         self.rows = Rows(device, keeper, layout)
         if strategy.kernel == "queue":
             self.rows.sort_by_delay()
-        self.images = Images(self.rows, level, strategy.cell_edges if strategy.kernel == "tile" else None, strategy.long_rows)
+        self.images = Images(
+            self.rows, level, strategy.cell_edges if strategy.kernel == "tile" else None, strategy.long_rows
+        )
         self._families = device.upload(self.rows.families)
         self.stepper = Stepper(self.rows, self.images, strategy, self._launcher, is_sent | self._is_recorded(network))
         self.stepper.machine["probes"] = device.address(self.probes.records)
@@ -91,9 +93,17 @@ class Share:
 
     def connections(self, pre: Nodes, post: Nodes) -> Connections:
         parts = list(read_connections(self.rows, self.images, pre, post))
-        for column in self.drives.columns[self.layout.parts[post.population]] if post.population in self.neurons else ():
+        for column in (
+            self.drives.columns[self.layout.parts[post.population]] if post.population in self.neurons else ()
+        ):
             if column.projection.pre is pre.population:
-                source, target, weight, delay = np.broadcast_arrays(column.source, as_array(column.targets), column.weight, column.delay)
+                source, target, weight, delay = np.broadcast_arrays(
+                    column.source, as_array(column.targets), column.weight, column.delay
+                )
                 wanted = np.isin(source, as_array(pre.indices)) & np.isin(target, as_array(post.indices))
-                parts.append(Connections(source[wanted], target[wanted], weight[wanted], milliseconds(delay[wanted], self.layout.dt)))
+                parts.append(
+                    Connections(
+                        source[wanted], target[wanted], weight[wanted], milliseconds(delay[wanted], self.layout.dt)
+                    )
+                )
         return sorted_connections(parts)

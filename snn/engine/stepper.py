@@ -35,7 +35,9 @@ def log_sizes(neurons: int, epoch: int) -> tuple[int, int]:
 
 
 class Stepper:
-    def __init__(self, rows: Rows, images: Images, strategy: Strategy, launcher: Launcher, is_logged: NDArray[np.bool_]) -> None:
+    def __init__(
+        self, rows: Rows, images: Images, strategy: Strategy, launcher: Launcher, is_logged: NDArray[np.bool_]
+    ) -> None:
         device, layout = rows.device, rows.layout
         self.device, self.images, self.launcher, self.queues = device, images, launcher, strategy.kernel == "queue"
         self.now, self.settled = 0, True
@@ -70,7 +72,9 @@ class Stepper:
         self._launch = Launch.new()
         self._turn = self._queued = 0
 
-    def start(self, end: int, base: int, inbox: Sequence[Arrivals], *, settle: bool, log_all: bool = False, mute: bool = False) -> None:
+    def start(
+        self, end: int, base: int, inbox: Sequence[Arrivals], *, settle: bool, log_all: bool = False, mute: bool = False
+    ) -> None:
         """Begins the steps up to `end`. Of the inbox, only the last part may hold spikes after `now`."""
         self._began, self._held = time.perf_counter(), inbox
         count = sum(len(packets) for packets, _ in inbox) * self.images.widest
@@ -84,7 +88,18 @@ class Stepper:
                 filled += len(packets) * self.images.widest
         if self.queues:
             self._make_room(self._queued + count + self._most_events)
-        self._launch[0] = (self.now, end, base, self._turn, self._inbox_address, count, self.settled, settle, log_all, mute)
+        self._launch[0] = (
+            self.now,
+            end,
+            base,
+            self._turn,
+            self._inbox_address,
+            count,
+            self.settled,
+            settle,
+            log_all,
+            mute,
+        )
         self._end, self._settle = end, settle
         self.launcher.start(self.machine, self._launch)
         self._busy = time.perf_counter() - self._began
@@ -92,13 +107,18 @@ class Stepper:
     def finish(self) -> Packets:
         """Waits for the launch, which may have stopped short of its end, and gives the spikes that it logged."""
         began = time.perf_counter()
-        now, self._turn, logged, self._queued, has_large, too_many, *ticks = self.device.download(self.buffers["report"], Report)[0].item()
+        report = self.device.download(self.buffers["report"], Report)[0].item()
+        now, self._turn, logged, self._queued, has_large, too_many, not_finite, *ticks = report
         packets = self.device.download(self.buffers["log"][:logged]) if logged else NO_PACKETS
-        if too_many:
-            population = [p for p in self._populations if p.first_id < too_many][-1]
+        if not_finite:
             raise SnnError(
-                f"Neuron {too_many - 1 - population.first_id} of {population!r} sent more than {2**MULTIPLICITY_BITS:,} "
-                "spikes in one step. Lower its input, and look for a loop of parrots."
+                f"The state of {self._name(not_finite - 1)} became NaN or infinite by step {now}. "
+                "Check its parameters and the size of its input, or lower dt."
+            )
+        if too_many:
+            raise SnnError(
+                f"In one step, {self._name(too_many - 1)} sent more than {2**MULTIPLICITY_BITS:,} spikes. "
+                "Lower its input, and look for a loop of parrots."
             )
         if has_large and logged:
             ids, steps, counts = unpack(packets)
@@ -109,6 +129,10 @@ class Stepper:
         self.seconds["update"] += ticks[0] * each
         self.seconds["delivery"] += ticks[1] * each
         return packets
+
+    def _name(self, neuron: int) -> str:
+        population = [p for p in self._populations if p.first_id <= neuron][-1]
+        return f"neuron {neuron - population.first_id} of {population!r}"
 
     def _make_room(self, needed: int) -> None:
         """Lets the queue grow, with the spikes that are in flight."""

@@ -16,6 +16,8 @@ from typing import Annotated, Any, Generic, Protocol, TypeVar, get_args, get_ori
 
 import numpy as np
 
+from snn.memo import memo
+
 T = TypeVar("T")
 
 
@@ -126,7 +128,7 @@ def type_of(annotation: Any, widths: Widths) -> Type | None:
     return {bool: BOOL, int: I64, float: F32}.get(annotation)
 
 
-@functools.cache
+@memo
 def fields(record: type[Record], widths: Widths) -> dict[str, Type]:
     hints = get_type_hints(record, include_extras=True)
     return {name: kind for name, hint in hints.items() if (kind := type_of(hint, widths))}

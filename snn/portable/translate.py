@@ -10,6 +10,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import GenericAlias
 from typing import Any
 
 from snn.errors import InputError, suggest
@@ -369,7 +370,7 @@ class _Function:
             self.declarations.append(f"  {kind.name} {name}[{max(length, 1)}];")
             return Code(Pointer(kind), f"local_{kind.name}({max(length, 1)})", name)
         if function is language.view:
-            seen = language.type_of(language.Array[arguments[0].value], self.program.widths)  # type: ignore[index]
+            seen = language.type_of(GenericAlias(language.Array, arguments[0].value), self.program.widths)
             assert isinstance(seen, Pointer)
             self.program.declare(seen)
             return Code(seen, f"as_{pointee(seen).name}({arguments[1].py}, 0)", f"(({c_type(seen)}){arguments[1].c})")

@@ -11,6 +11,7 @@ from snn.comm.world import World
 from snn.description.network import SPIKES, Recording
 from snn.description.nodes import Indices, as_array
 from snn.packets import ID_SHIFT, NO_PACKETS, Packets, unpack
+from snn.recording.results import SpikeCounts, Spikes, Trace
 
 MOST_SAMPLES = 1 << 24  # in one stretch, on all ranks together
 
@@ -28,11 +29,27 @@ class Stretch:
 
 
 class Store(Protocol):
+    """Where rank 0 keeps recordings, and reads them back from, also after `close`."""
+
     def add(self, stretch: Stretch) -> None: ...
+
+    def add_counts(self, recording: Recording, counts: NDArray[np.int64]) -> None:
+        """Takes each recorded neuron's further spikes."""
+
+    def flush(self) -> None:
+        """Called at the end of each run."""
+
+    def close(self) -> None: ...
+
+    def spikes(self, recording: Recording, indices: Indices) -> Spikes: ...
+
+    def trace(self, recording: Recording, indices: Indices) -> Trace: ...
+
+    def spike_counts(self, recording: Recording, indices: Indices) -> SpikeCounts: ...
 
 
 def longest_stretch(recordings: list[Recording]) -> int:
-    a_step = sum(len(r.indices) / r.interval for r in recordings if r.variable != SPIKES)
+    a_step = sum(len(r.indices) / r.interval for r in recordings if r.is_trace)
     return max(1, int(MOST_SAMPLES / max(a_step, 1)))
 
 
@@ -80,7 +97,7 @@ class Recorder:
         mine = packets, [(self._numbers[recording], ids, values) for recording, ids, values in samples]
         spikes, tables = [], {}
         for recording in due if self._world.rank == 0 else ():
-            if recording.variable != SPIKES and (count := len(recording.sample_steps(begin, end))):
+            if recording.is_trace and (count := len(recording.sample_steps(begin, end))):
                 tables[recording] = np.full((count, len(recording.indices)), np.nan, np.float32)
         for its_packets, its_samples in self._world.collect(mine):
             spikes += [part for part in its_packets if len(part)]
@@ -91,3 +108,9 @@ class Recorder:
         if self._world.rank == 0:
             whole = spikes[0] if len(spikes) == 1 else np.concatenate([NO_PACKETS, *spikes])
             self._store.add(Stretch(begin, end, whole, tables))
+
+    def collect_counts(self, recording: Recording, mine: NDArray[np.int64]) -> None:
+        """All ranks call this together, each with the further spikes of its part of the recorded neurons."""
+        parts = list(self._world.collect(mine))
+        if parts:
+            self._store.add_counts(recording, np.concatenate(parts))

@@ -24,3 +24,11 @@ class Trace:
     times: NDArray[np.float64]  # ms
     ids: NDArray[np.int64]  # within the population, ascending
     values: NDArray[np.float32]  # [time, neuron]
+
+
+@dataclass(frozen=True)
+class SpikeCounts:
+    """How often each neuron fired while it was recorded."""
+
+    ids: NDArray[np.int64]  # within the population, ascending
+    counts: NDArray[np.int64]

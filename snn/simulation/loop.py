@@ -8,7 +8,10 @@ import time
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
+from snn.description.network import COUNTS
+from snn.description.nodes import Nodes
 from snn.packets import NO_PACKETS, Arrivals, Packets
 from snn.recording.recorder import Recorder
 from snn.simulation.rank import Rank
@@ -24,6 +27,9 @@ class Loop:
         self.now = 0
         self.recording_seconds = 0.0
         self._stretch = float(FIRST_STRETCH)
+        self._counted = [recording for recording in rank.blueprint.network._recordings if recording.variable == COUNTS]
+        self._counts_from = 0  # the step at which counts were last collected
+        self._counts = self._read_counts()
 
     def run(self, end: int, stop_wanted: Callable[[], int], on_stretch: Callable[[], None]) -> int:
         """Runs up to step `end`, unless any rank's `stop_wanted` gives a reason, which all ranks then get."""
@@ -31,14 +37,34 @@ class Loop:
         unit = plan.interval or min(self._rank.strategy.epoch if world.size == 1 else 1, plan.longest_stretch)
         while self.now < end and not reason:
             steps = min(end - self.now, max(1, int(min(self._stretch, plan.longest_stretch)) // unit) * unit)
+            edges = {edge for r in self._counted for edge in (r.start, r.stop) if edge > self.now}
+            steps = min(steps, min(edges, default=end) - self.now)
             began = time.perf_counter()
             recorded = self._take_stretch(self.now, self.now + steps)
             self.now += steps
-            seconds, spikes, reasons = zip(*world.allgather((time.perf_counter() - began, recorded, stop_wanted())), strict=True)
+            seconds, spikes, reasons = zip(
+                *world.allgather((time.perf_counter() - began, recorded, stop_wanted())), strict=True
+            )
             affordable = steps * min(PATIENCE / max(seconds), MOST_SPIKES / max(1, sum(spikes)))
             self._stretch, reason = min(affordable, max(self._stretch, 4 * steps)), max(reasons)
+            if self.now in edges or self.now == end or reason:
+                self._collect_counts()
             on_stretch()
         return reason
+
+    def _read_counts(self) -> NDArray[np.int64]:
+        share = self._rank.share
+        return share.stepper.read("spike_counts") if share and self._counted else np.zeros(0, np.int64)
+
+    def _collect_counts(self) -> None:
+        counts = self._read_counts()
+        for recording in self._counted:
+            if recording.start <= self._counts_from and self.now <= recording.stop:
+                part, mine = self._rank.layout.parts.get(recording.population), np.zeros(0, np.int64)
+                if part:
+                    mine = part.first_neuron + Nodes(part.population, recording.indices).within(part.share)[1]
+                self._recorder.collect_counts(recording, counts[mine] - self._counts[mine])
+        self._counts, self._counts_from = counts, self.now
 
     def _take_stretch(self, begin: int, end: int) -> int:
         rank, recorder = self._rank, self._recorder
@@ -72,7 +98,13 @@ class Loop:
         return logged
 
     def _compute(
-        self, end: int, base: int, arrivals: list[Arrivals], *, settle: bool, meanwhile: Callable[[], None] | None = None
+        self,
+        end: int,
+        base: int,
+        arrivals: list[Arrivals],
+        *,
+        settle: bool,
+        meanwhile: Callable[[], None] | None = None,
     ) -> list[Packets]:
         """Launches until step `end` is reached, and gives the logged spikes."""
         share, logged = self._rank.share, []

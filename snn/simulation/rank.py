@@ -29,7 +29,11 @@ class Rank:
         self.blueprint = plan = Blueprint(network, ranks, options)
         self.layout = layout = plan.layout(self.number)
         device, level = self.device, options.memory_level
-        gpu = Gpu(device.multiprocessors, device.block, device.shared_bytes, device.cache_bytes) if isinstance(device, Cuda) else None
+        gpu = (
+            Gpu(device.multiprocessors, device.block, device.shared_bytes, device.cache_bytes)
+            if isinstance(device, Cuda)
+            else None
+        )
         self.strategy = plan.strategy(layout, gpu, threads)
         self.generators = Generators(network, self.host)
         outbox = Outbox(plan.routes, self.number, layout, level, device, self.host)
@@ -37,7 +41,15 @@ class Rank:
         self.share = None
         if layout.neurons:
             self.share = Share(
-                network, layout, self.strategy, level, device, self.host, self.generators, outbox.is_sent, plan.longest_stretch
+                network,
+                layout,
+                self.strategy,
+                level,
+                device,
+                self.host,
+                self.generators,
+                outbox.is_sent,
+                plan.longest_stretch,
             )
         self.compile_seconds = self.share.compile_seconds if self.share else 0.0
         self.build_seconds = time.perf_counter() - began - self.compile_seconds

@@ -4,6 +4,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from snn.comm.failure import abort_for
 from snn.comm.stand_in import DryRun
 from snn.comm.world import world_of
 from snn.connectivity.reading import Connections, sorted_connections
-from snn.description.network import SPIKES, Network, Recording
+from snn.description.network import COUNTS, SPIKES, Network, Recording
 from snn.description.nodes import Nodes, Population
 from snn.description.summary import fingerprint, summary
 from snn.engine.neurons import ports_are_merged
@@ -22,8 +23,9 @@ from snn.errors import InputError, SnnError, suggest
 from snn.grid import duration, milliseconds
 from snn.models.model import Neuron
 from snn.recording.memory import MemoryStore
-from snn.recording.recorder import Recorder
-from snn.recording.results import Spikes, Trace
+from snn.recording.recorder import Recorder, Store
+from snn.recording.results import SpikeCounts, Spikes, Trace
+from snn.recording.stores import check_output, open_store
 from snn.simulation import signals
 from snn.simulation.figures import figures_of, sizes, spread_of_timers
 from snn.simulation.loop import Loop
@@ -45,6 +47,8 @@ class Simulation:
         backend: str = "auto",
         exchange: str = "auto",
         memory_level: int = 2,
+        output: str | PathLike[str] | None = None,
+        overwrite: bool = False,
         dry_run: int | DryRun | None = None,
         kernel: str = "auto",
         weights: str = "auto",
@@ -58,24 +62,41 @@ class Simulation:
         self._options = Options(backend, exchange, memory_level, kernel, weights, overlap, threads, dry_run)
         self._network, self._world = network._snapshot(), world_of(comm)
         if dry_run and self._world.size > 1:
-            raise InputError(f"A dry run is one process, but this job has {self._world.size}. Start it without a launcher.")
+            raise InputError(
+                f"A dry run is one process, but this job has {self._world.size}. Start it without a launcher."
+            )
+        self._on_rank_zero("check the output", lambda: check_output(output, overwrite=overwrite, resuming=False))
         self._rank = self._build()
-        self._store = MemoryStore(network.dt)
+        self._store: Store = self._on_rank_zero(
+            "open the output",
+            lambda: open_store(self._network, output, overwrite=overwrite, resume_at=None, run=self.info),
+        ) or MemoryStore(network.dt)
         self._loop = Loop(self._rank, Recorder(self._network._recordings, self._world, self._store))
         self._closed = False
         if backend == "auto" and self._world.rank == 0:
             print(f"snn: using the {self.backend} backend on {self._rank.device.name}", file=sys.stderr)
         if dry_run:
             print(
-                f"snn: dry run of rank {dry_run.rank} of {dry_run.ranks}. Poisson spikes at {dry_run.rate:g} Hz stand in "
-                "for the other ranks, so its activity is not a result.",
+                f"snn: dry run of rank {dry_run.rank} of {dry_run.ranks}. Poisson spikes at {dry_run.rate:g} Hz "
+                "stand in for the other ranks, so its activity is not a result.",
                 file=sys.stderr,
             )
+
+    def _on_rank_zero(self, intent: str, action: Callable[[], Any]) -> Any:
+        """If the action raises an SnnError, so does every rank."""
+        result = error = None
+        try:
+            result = action() if self._world.rank == 0 else None
+        except SnnError as raised:
+            error = raised
+        if failure := self._world.check_in(intent, error)[0]:
+            raise error or failure
+        return result
 
     def _build(self) -> Rank:
         world, options = self._world, self._options
         if world.size > 1:
-            shared = [summary(self._network), options.exchange, options.overlap]
+            shared = [summary(self._network._shared()), options.exchange, options.overlap]
             world.check_in(f"build the network with fingerprint {fingerprint(shared)}")
         try:
             rank = Rank(self._network, options, world)
@@ -84,7 +105,9 @@ class Simulation:
                 abort_for(error)
             world.check_in("finish building", (str(error), None, None))
             raise
-        errors, places, self._figures = zip(*world.check_in("finish building", (None, rank.gpu_place, figures_of(rank))), strict=True)
+        errors, places, self._figures = zip(
+            *world.check_in("finish building", (None, rank.gpu_place, figures_of(rank))), strict=True
+        )
         for number, message in enumerate(errors):
             if message is not None:
                 raise SnnError(f"Rank {number} could not build its share: {message}")
@@ -102,6 +125,7 @@ class Simulation:
         if not self._closed:
             self._closed = True
             self._rank.close()
+            self._store.close()
 
     # ---- Running ----
 
@@ -116,6 +140,7 @@ class Simulation:
         with signals.deferred([signal.SIGINT]) as caught:
             try:
                 interrupted = self._loop.run(end, caught, lambda: progress(self.time) if progress else None)
+                self._store.flush()
             except BaseException as error:
                 if self._world.size > 1:  # the others are in the middle of an exchange
                     abort_for(error)
@@ -150,7 +175,9 @@ class Simulation:
         """A parameter or state variable, as an array with one value for each of `local_ids(nodes)`."""
         population = self._population(nodes)
         if name not in population.model.public:
-            raise InputError(f"{owner_of(population)} has no parameter {name!r}. {suggest(name, population.model.public)}")
+            raise InputError(
+                f"{owner_of(population)} has no parameter {name!r}. {suggest(name, population.model.public)}"
+            )
         self._check_parted(population, name)
         held, values = self._held(population)
         places = nodes.within(held)[1]
@@ -198,9 +225,13 @@ class Simulation:
 
     def trace(self, nodes: Nodes, variable: str = "V_m") -> Trace:
         """The recorded samples of a state variable so far."""
-        if variable == SPIKES:
-            raise InputError("Spikes are not a trace. Use Simulation.spikes.")
+        if variable in (SPIKES, COUNTS):
+            raise InputError(f"{variable!r} is not a trace. Use Simulation.spikes or Simulation.spike_counts.")
         return self._store.trace(self._recording(nodes, variable), nodes.indices)
+
+    def spike_counts(self, nodes: Nodes) -> SpikeCounts:
+        """How often each of `nodes` has fired, where "spike_count" is recorded."""
+        return self._store.spike_counts(self._recording(nodes, COUNTS), nodes.indices)
 
     def _recording(self, nodes: Nodes, variable: str) -> Recording:
         population = self._network._own(nodes).population

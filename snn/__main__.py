@@ -1,0 +1,3 @@
+from snn.cli.main import main
+
+main()
