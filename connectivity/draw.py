@@ -1,9 +1,10 @@
 """Portable kernels that draw synapses as sortable keys: (row, cell, delay), from the high bits down."""
 
 from snn.description.rules import BLOCK, Pattern
-from snn.portable.language import Array, Record, i32, i64, u32, u64
-from snn.portable.random import below, philox, rank_among, shuffled
+from snn.portable.language import Array, Record, i32, i64, multiply_high, u32, u64
+from snn.portable.random import philox, rank_among, scramble64, shuffled
 
+GOLDEN = 0x9E3779B97F4A7C15  # the step of SplitMix64
 VOID = 2**64 - 1  # a slot whose synapse is left out or belongs elsewhere; it sorts last
 
 
@@ -50,36 +51,44 @@ def index_at(side: Side, position: i64) -> i64:
     return side.start + position * side.step if side.step else side.listed[position]
 
 
-def draw_pair(piece: Piece, item: i64, slot: i64, degree: i64, attempt: i64) -> tuple[i64, i64, u32]:
-    """The source and the target of an item's slot, and random bits for its delay."""
-    low, high, spare, delay = philox(piece.key, u64(item), u64(slot) | u64(attempt) << 48)
+def draw_pair(
+    piece: Piece, item: i64, slot: i64, degree: i64, attempt: i64, key: u64, mask: u64
+) -> tuple[i64, i64, u32]:
+    """The source and the target of an item's slot, and random bits for its delay.
+
+    Philox gives each item 128 bits, which key a cheaper counter-based stream for its slots.
+    """
+    bits = scramble64(scramble64(key + (u64(slot) | u64(attempt) << 48) * GOLDEN) ^ mask)
+    more = scramble64(bits ^ key)
     source, target = item, item
     if piece.pattern == Pattern.EVERY_SOURCE:
         source = slot
     elif piece.pattern == Pattern.SOME_PAIRS:
-        source = below(piece.sources.count, low, high)
-        target = item * BLOCK + i64(u64(spare) * u64(min(BLOCK, piece.targets.count - item * BLOCK)) >> 32)
+        source = i64(multiply_high(bits, piece.sources.count))
+        target = item * BLOCK + i64((more >> 32) * u64(min(BLOCK, piece.targets.count - item * BLOCK)) >> 32)
     elif piece.pattern != Pattern.PAIRED:
         partners = piece.sources.count if piece.pattern == Pattern.SOME_SOURCES else piece.targets.count
-        partner = below(partners, low, high)
         if piece.distinct:  # the first of a permutation, and the next in line for an autapse
-            low, high, spare, _ = philox(piece.key, u64(item), VOID)
-            partner = shuffled(degree if attempt else slot, partners, piece.partner_bits, low, high)
+            partner = shuffled(degree if attempt else slot, partners, piece.partner_bits, u32(key), u32(mask))
+        else:
+            partner = i64(multiply_high(bits, partners))
         if piece.pattern == Pattern.SOME_SOURCES:
             source = partner
         else:
             target = partner
-    return index_at(piece.sources, source), index_at(piece.targets, target), delay
+    return index_at(piece.sources, source), index_at(piece.targets, target), u32(more)
 
 
 def draw(thread: i64, piece: Piece, keys: Array[u64]) -> None:
     """`piece.lanes` threads share an item, and write a key for each of its slots."""
     place = thread // piece.lanes
     first, degree = piece.bounds[place] - piece.bounds[0], piece.bounds[place + 1] - piece.bounds[place]
+    item = piece.first_item + place
+    a, b, c, d = philox(piece.key, item, 0)
     for slot in range(thread % piece.lanes, degree, piece.lanes):
         attempt = 0
         while True:
-            source, target, bits = draw_pair(piece, piece.first_item + place, slot, degree, attempt)
+            source, target, bits = draw_pair(piece, item, slot, degree, attempt, u64(a) << 32 | b, u64(c) << 32 | d)
             if not (piece.replace_autapses and source == target):
                 break
             attempt += 1

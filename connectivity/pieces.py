@@ -76,16 +76,16 @@ class Drawer:
         elif reached:
             yield Chunk(targets, [(frame, self._slots(frame.projection, positions)) for frame, positions in reached])
 
-    def keys(self, chunk: Chunk, rows: range) -> Buffer:
+    def keys(self, chunk: Chunk, rows: range, *, with_delays: bool = True) -> Buffer:
         """The chunk's keys in the order of its slots. Those outside `rows` are void."""
         keys, filled = self.device.empty(chunk.size, np.uint64), 0
         for frame, slots in chunk.pieces:
             if slots.span:
-                self._draw(frame, slots, chunk.targets, rows, keys[filled:])
+                self._draw(frame, slots, chunk.targets, rows, keys[filled:], with_delays)
                 filled += len(slots.span)
         return keys
 
-    def _draw(self, frame: Frame, slots: Slots, targets: range, rows: range, keys: Buffer) -> None:
+    def _draw(self, frame: Frame, slots: Slots, targets: range, rows: range, keys: Buffer, with_delays: bool) -> None:
         projection, rule, ends = frame.projection, frame.projection.rule, frame.projection.ends
         held: list[Buffer] = []
 
@@ -126,7 +126,7 @@ class Drawer:
             avoid_autapses=avoid,
             replace_autapses=avoid and drawn,
         )
-        if isinstance(delay := projection.delay, Distribution):
+        if isinstance(delay := projection.delay if with_delays else None, Distribution):
             if delay not in self._delay_tables:
                 self._delay_tables[delay] = self.device.upload(delay_table(delay, self.dt).thresholds)
             piece["delay_thresholds"] = self.device.address(self._delay_tables[delay])

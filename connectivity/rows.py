@@ -83,7 +83,7 @@ class Rows:
 
     def _windows(self, table: Buffer, shift: int) -> Iterator[tuple[range, Buffer]]:
         """Ranges of rows, each with its part of the table on the device. A table on the host goes in parts."""
-        step = max(1, self.layout.rows) if self.keeper is self.device else self.device.chunk
+        step = max(1, self.layout.rows) if self.keeper is self.device else self.device.window
         for first in range(0, self.layout.rows, step):
             rows = range(first, min(first + step, self.layout.rows))
             part = table[rows.start + shift : rows.stop + shift]
@@ -109,7 +109,7 @@ class Rows:
                     )
         for part, incoming in frames.items():
             # Weights that travel with the keys, and voids that are taken out, both need room.
-            plain = self.keeper is self.device and not any(
+            plain = len(rows) == self.layout.rows and not any(
                 isinstance(f.projection.weight, np.ndarray) for f in incoming
             )
             for chunk in self._drawer.chunks(incoming, part.share, max(1, self.device.chunk // (1 if plain else 4))):
@@ -119,7 +119,7 @@ class Rows:
         total, xp = 0, self.device.xp
         for rows, counts in self._windows(table, 2):
             for _, chunk in self._chunks(rows):
-                keys = self._drawer.keys(chunk, rows)
+                keys = self._drawer.keys(chunk, rows, with_delays=False)
                 self.device.launch(place.count_rows, len(keys), keys, self.layout.word_bits, counts, rows.start, work=0)
                 del keys
             for first in range(0, len(rows), self.device.chunk):
@@ -143,7 +143,8 @@ class Rows:
                     keys=device.address(keys), count=len(keys), given=device.address(given),
                     cursors=device.address(cursors), first_row=rows.start, word_bits=layout.word_bits,
                     families=device.address(held[0]), family_rows=device.address(held[1]), family_count=len(stored),
-                    stored_rows=self.stored_rows, negative_step=(part.inlet.cells - 1) * part.inlet.signed << layout.delay_bits,
+                    stored_rows=self.stored_rows,
+                    negative_step=(part.inlet.cells - 1) * part.inlet.signed << layout.delay_bits,
                 )  # fmt: skip
                 device.launch(place.move_cursors, len(keys), batch, 0)
                 device.launch(place.place, len(keys), batch, self.record, widths=layout.widths)
@@ -157,7 +158,7 @@ class Rows:
         if not any(isinstance(weights, np.ndarray) for weights in arrays):
             if len(rows) < self.layout.rows:
                 keys = keys[keys != np.uint64(VOID)]
-            self.device.sort(keys)
+            keys = self.device.sort(keys)
             return keys, keys
         given = [
             weights.reshape(-1)[slots.span.start : slots.span.stop]
@@ -193,7 +194,7 @@ class Rows:
             order = device.xp.argsort(keys, kind="stable")
             keys, self.weights[span] = keys[order], self.weights[span][order]
         else:
-            device.sort(keys)
+            keys = device.sort(keys)
         device.launch(place.words_from_keys, len(keys), keys, layout.word_bits, self.words[span], widths=layout.widths)
 
 

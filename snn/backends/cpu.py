@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from snn.backends import radix
 from snn.backends.device import NARROW, Buffer, Device, Kernel
 from snn.backends.numba_code import compiled
 from snn.portable.language import Widths
@@ -31,7 +32,7 @@ def _proc_field(file: str, field: str) -> str | None:
 
 
 class Cpu(Device):
-    backend, xp, chunk = "cpu", np, 1 << 23
+    backend, xp, chunk, window = "cpu", np, 1 << 21, 1 << 25
 
     def __init__(self, threads: int = 1) -> None:
         super().__init__()
@@ -73,12 +74,21 @@ class Cpu(Device):
     def lanes(self, items: int, work: int) -> int:
         return 1
 
-    def sort(self, keys: Buffer) -> None:
-        parts = [keys]
-        while 2 * len(parts) <= self.threads and len(parts[0]) > 2 * WORTH_A_THREAD:
-            self.together(lambda part: part.partition(len(part) // 2), [(part,) for part in parts])
-            parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
-        self.together(np.ndarray.sort, [(part,) for part in parts])
+    def sort(self, keys: Buffer) -> Buffer:
+        if len(keys) < WORTH_A_THREAD:
+            keys.sort()
+            return keys
+        parts, work = self.threads, len(keys)
+        bounds, (ones, zeros) = np.arange(parts + 1) * len(keys) // parts, np.zeros((2, parts), np.uint64)
+        self.launch(radix.find_varying, parts, keys, bounds, ones, zeros, work=work)
+        varying, spare = int(np.bitwise_or.reduce(ones) & np.bitwise_or.reduce(zeros)) or 1, np.empty_like(keys)
+        while varying:
+            shift, counts = (varying & -varying).bit_length() - 1, np.zeros((parts, radix.BUCKETS), np.int64)
+            self.launch(radix.count_digits, parts, keys, bounds, shift, counts, work=work)
+            cursors = np.ascontiguousarray(np.cumsum(counts.T).reshape(-1, parts).T - counts)
+            self.launch(radix.scatter, parts, keys, bounds, shift, cursors, spare, work=work)
+            keys, spare, varying = spare, keys, varying >> shift + radix.DIGIT_BITS << shift + radix.DIGIT_BITS
+        return keys
 
     def free_bytes(self) -> int:
         if available := _proc_field("meminfo", "MemAvailable"):

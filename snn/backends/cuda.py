@@ -20,6 +20,7 @@ def _translated(kernel: Kernel, widths: Widths) -> tuple[str, tuple[Type, ...]]:
 class Cuda(Device):
     backend = "cuda"
     chunk = 1 << 27  # 1 GiB of keys; sorting them takes as much again
+    window = 1 << 27
 
     def __init__(self, number: int) -> None:
         import cupy
@@ -79,8 +80,9 @@ class Cuda(Device):
     def lanes(self, items: int, work: int) -> int:
         return max(1, min(work, max(32 * items, 1 << 20)) // max(1, items))
 
-    def sort(self, keys: Buffer) -> None:
+    def sort(self, keys: Buffer) -> Buffer:
         keys.sort()
+        return keys
 
     def free_bytes(self) -> int:
         return int(self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes())

@@ -22,6 +22,7 @@ class Device(ABC):
     name: str
     xp: ModuleType  # NumPy or CuPy
     chunk: int  # how many synapses are sorted at a time
+    window: int  # how many rows are built at a time, if their index is kept on the host
 
     def __init__(self) -> None:
         self.allocated = 0  # bytes in the living arrays that `empty`, `zeros` and `upload` made
@@ -90,7 +91,8 @@ class Device(ABC):
         """How many threads should share each of the items, which have this much work in all."""
 
     @abstractmethod
-    def sort(self, keys: Buffer) -> None: ...
+    def sort(self, keys: Buffer) -> Buffer:
+        """The keys in order, in their own buffer or in another. Of keys with the top bit set, all are equal."""
 
     @abstractmethod
     def free_bytes(self) -> int: ...

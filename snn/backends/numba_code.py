@@ -11,36 +11,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from snn.backends.numba_text import module_text
 from snn.errors import SnnError
-from snn.portable.expressions import pointee
-from snn.portable.language import I64, Scalar, Widths
-from snn.portable.translate import Program
+from snn.portable.language import Widths
 
 
 def cache_folder() -> Path:
     caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     return Path(os.environ.get("SNN_CACHE_DIR") or Path(caches, "snn")).expanduser()
-
-
-def module_text(function: Callable[..., Any], widths: Widths, looped: bool) -> str:
-    """A module whose `main` takes addresses for arrays and records. If `looped`, its index is a range."""
-    program = Program(widths)
-    entry = program.add(function)
-    takes = [kind if isinstance(kind, Scalar) else I64 for kind in entry.takes]
-    names = [f"a{index}" for index in range(len(takes))]
-    passed = [
-        name if isinstance(kind, Scalar) else f"as_{pointee(kind).name}({name}, 0)"
-        for name, kind in zip(names, entry.takes, strict=True)
-    ]
-    call = f"{entry.name}({', '.join(passed)})"
-    if looped:
-        takes, names, call = [I64, *takes], ["start", "stop", *names[1:]], f"for a0 in range(start, stop): {call}"
-    return (
-        "from snn.portable.builtins import NAMES\nglobals().update(NAMES)\n\n"
-        + "".join(f"@inner\n{translation.py}\n" for translation in program.functions.values())
-        + f"@entry(i64({', '.join(kind.name for kind in takes)}))\n"
-        + f"def main({', '.join(names)}):\n    {call}\n    return 0\n"
-    )
 
 
 @functools.cache

@@ -31,7 +31,7 @@ def _models(layout: Layout) -> tuple[type[Neuron], ...]:
 class CpuLauncher:
     def __init__(self, device: Cpu, layout: Layout, strategy: Strategy) -> None:
         self._device, self._tiles = device, strategy.tiles
-        self._run = compiled(run, layout.widths).ctypes
+        self._run = device.prepare(run, layout.widths)
         self._loops = {model: compiled(model_loop(layout_of(model)), Widths()) for model in _models(layout)}
         self._stride = scratch_floats(max(len(model.having("port")) for model in self._loops))
         self._scratch = np.zeros(self._tiles * self._stride, np.float32)
@@ -45,7 +45,7 @@ class CpuLauncher:
         (machine["scratch"], machine["arrived"]), machine["scratch_stride"] = self._addresses, self._stride
         self._arrived[0] = 0
         addresses = machine.ctypes.data, launch.ctypes.data
-        self._device.together(self._run, [(tile, *addresses) for tile in range(self._tiles)])
+        self._device.together(self._run, [(tile, tile + 1, *addresses) for tile in range(self._tiles)])
 
 
 class CudaLauncher:

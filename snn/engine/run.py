@@ -7,7 +7,7 @@ and it meets the other threads once an epoch.
 import functools
 from collections.abc import Callable
 
-from snn.connectivity.synapses import CONSTANT, STORED, Event, Synapses, cell_of, delay_of, derived_weight, in_units
+from snn.connectivity.synapses import CONSTANT, STORED, Event, cell_of, delay_of, derived_weight, in_units
 from snn.engine.common import (
     emit,
     level_at,
@@ -41,7 +41,6 @@ from snn.portable.language import (
 RECEIVE, STEP = 1, 2
 SPINS = 200  # at a barrier, before the core is offered to others
 SCANNED_THRESHOLDS = 64  # up to this many, comparing a whole block with each beats searching for each neuron
-SYNAPSES_LONGS = Synapses.dtype().itemsize // 8
 
 
 class Block(Record):
@@ -228,10 +227,7 @@ def update(m: Machine, launch: Launch, tile: i64, now: i64, steps: i64, turn: u3
 
 def deliver_event(m: Machine, event: Event, first: u32, stop: u32, slot: u32) -> None:
     """Adds some of an event's synapses to the ring. `slot` is that of the step in which it was sent."""
-    # Adding to a cell might change any record, for all that the compiler knows; so it gets a copy of its own.
-    s = view(Synapses, local(i64, SYNAPSES_LONGS))[0]
-    for k in range(SYNAPSES_LONGS):
-        view(i64, s)[k] = view(i64, m.synapses)[k]
+    s = m.synapses
     family, words, weights = m.tables.families[event.family], s.words + event.begin, s.weights + event.begin
     ring, stride, slots = m.ring, m.ring_stride, m.slots
     storage, scale, key, times = family.storage, family.scale, event.key, Cell(event.multiplicity)
