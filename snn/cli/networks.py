@@ -1,5 +1,6 @@
 """The networks that commands work on: a reference model by name, or a function in a user's script."""
 
+import functools
 import importlib.util
 import inspect
 import sys
@@ -16,6 +17,7 @@ from snn.models import networks
 BUILDERS: dict[str, Callable[..., Network]] = {
     "balanced": networks.balanced,
     "microcircuit": networks.microcircuit,
+    "multi-area": networks.multi_area,
 }
 
 Model = Annotated[
@@ -23,8 +25,18 @@ Model = Annotated[
 ]
 Scale = Annotated[float | None, typer.Option(help="Size of the whole network; 1 by default.")]
 Seed = Annotated[int | None, typer.Option(help="Seed of the network; 1 by default.")]
-State = Annotated[str | None, typer.Option(help="The multi-area model's state: ground or metastable.")]
-Data = Annotated[Path | None, typer.Option(metavar="DIR", help="A checkout of the multi-area model's data.")]
+_multi_area = functools.partial(typer.Option, rich_help_panel="Multi-area model")
+State = Annotated[str | None, _multi_area(help="ground (the default) or metastable.")]
+Data = Annotated[Path | None, _multi_area(metavar="DIR", help="A checkout of its data, in place of a download.")]
+NeuronScale = Annotated[float | None, _multi_area(help="Scales population sizes alone, in place of --scale.")]
+IndegreeScale = Annotated[float | None, _multi_area(help="Scales in-degrees alone, in place of --scale.")]
+Chi = Annotated[float | None, _multi_area(help="Factor on weights between areas, in place of the state's.")]
+ChiI = Annotated[float | None, _multi_area(help="Further factor on those onto inhibitory neurons.")]
+Areas = Annotated[str | None, _multi_area(metavar="V1,V2", help="Build only these; Poisson input replaces the rest.")]
+AbsentRate = Annotated[float | None, _multi_area(metavar="HZ", help="Rate of the neurons that --areas leaves out.")]
+MinAreaDelay = Annotated[
+    float | None, _multi_area(metavar="MS", help="Least delay between areas. Above 0.1, it changes the model.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
 
