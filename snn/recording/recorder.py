@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from snn.comm.world import World
 from snn.description.network import SPIKES, Recording
-from snn.description.nodes import Indices, as_array
+from snn.description.nodes import Indices, as_array, positions_within
 from snn.packets import ID_SHIFT, NO_PACKETS, Packets, unpack
 from snn.recording.results import SpikeCounts, Spikes, Trace
 
@@ -58,6 +58,14 @@ def among(ids: NDArray[np.int64], indices: Indices) -> NDArray[np.bool_]:
         inside = (ids >= indices.start) & (ids < indices.stop)
         return inside if indices.step == 1 else inside & ((ids - indices.start) % indices.step == 0)
     return np.isin(ids, indices)
+
+
+def common(ascending: Indices, others: Indices) -> Indices:
+    """Those of the ascending indices that are among the others."""
+    if isinstance(others, range) and others.step == 1:
+        positions = positions_within(ascending, others)
+        return ascending[positions.start : positions.stop]
+    return as_array(ascending)[among(as_array(ascending), others)]
 
 
 def decode(stretch: Stretch, recording: Recording) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

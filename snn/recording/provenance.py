@@ -1,0 +1,25 @@
+"""When, where and with what a result was made."""
+
+import datetime
+import platform
+import sys
+from typing import Any
+
+from snn.description.network import Network
+from snn.grid import milliseconds
+from snn.version import __version__
+
+LIBRARIES = ("numpy", "scipy", "numba", "cupy", "mpi4py", "h5py")
+
+
+def provenance(network: Network, begin: int) -> dict[str, Any]:
+    """For a job that starts at step `begin`. It lists the libraries that the job has loaded."""
+    libraries = {name: str(sys.modules[name].__version__) for name in LIBRARIES if sys.modules.get(name)}
+    return {
+        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "from_ms": float(milliseconds(begin, network.dt)),
+        "seed": network.seed,
+        "host": platform.node(),
+        "platform": platform.platform(),
+        "software": {"snn": __version__, "python": platform.python_version()} | libraries,
+    }
