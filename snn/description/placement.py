@@ -1,6 +1,7 @@
 """Which rank holds which neurons. Every rank works this out alike, from the description."""
 
-import heapq
+import itertools
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -13,7 +14,11 @@ from snn.errors import InputError
 from snn.models.model import Neuron
 
 NEURON_LOAD = 500.0  # a neuron weighs as much as this many synapses
-TOLERATED_IMBALANCE = 1.35  # groups are cut only if the fullest rank would exceed the mean by more
+TOLERANCE = 1.35  # groups stay whole if the fullest rank then has at most this times the load that cuts would leave
+TOLERANCE_FOR_RARER_EXCHANGES = 1.5  # the same, where a cut would bring shorter delays between ranks
+SLIVER = 0.03  # of a rank's load: a cut this near a group's end moves there, since each piece needs its own images
+
+Portions = tuple[NDArray[np.int64], NDArray[np.float64]]  # ascending ranks, and how much each takes
 
 
 class Spread(NamedTuple):
@@ -41,60 +46,109 @@ class Placement:
 
     def __init__(self, network: Network, ranks: int) -> None:
         self.ranks = ranks
-        self.spreads: dict[Population, Spread] = {}
-        groups = _place_groups(_group_loads(network), ranks)
         for population in network.populations:
             if population.ranks and population.ranks[-1] >= ranks:
                 raise InputError(
                     f"Population {population.name!r} is placed on rank {population.ranks[-1]}, but the job has "
                     f"only {ranks}. Start it with mpiexec -n {population.ranks[-1] + 1}, or change ranks=."
                 )
-            if not issubclass(population.model, Neuron):
-                continue
-            if population.group is not None:
-                holders, portions = groups[population.group]
-            else:
-                holders = np.array(population.ranks) if population.ranks else np.arange(ranks)
-                portions = np.ones(len(holders))
-            ends = np.cumsum(portions)
-            bounds = np.ceil(np.concatenate([[0], ends]) * population.size / ends[-1]).astype(np.int64)
-            bounds = np.minimum(bounds, population.size)
-            bounds[-1] = population.size
-            self.spreads[population] = Spread(holders[np.diff(bounds) > 0], np.unique(bounds))
+        neurons = [population for population in network.populations if issubclass(population.model, Neuron)]
+        groups = _place_groups(network, ranks) if any(p.group is not None for p in neurons) else {}
+        self.spreads = {p: _spread(p.size, *(_even(p, ranks) if p.group is None else groups[p.group])) for p in neurons}
 
     def shares(self, rank: int) -> dict[Population, range]:
         """The populations that have neurons on a rank, in order, and which those are."""
         return {population: share for population, spread in self.spreads.items() if (share := spread.share(rank))}
 
 
-def _group_loads(network: Network) -> dict[str, float]:
-    """Incoming synapses decide both a rank's memory and most of its work."""
-    loads: dict[str, float] = defaultdict(float)
-    for population in network.populations:
-        if population.group is not None and issubclass(population.model, Neuron):
-            loads[population.group] += NEURON_LOAD * population.size
+def _even(population: Population, ranks: int) -> Portions:
+    holders = np.array(population.ranks) if population.ranks else np.arange(ranks)
+    return holders, np.ones(len(holders))
+
+
+def _spread(size: int, holders: NDArray[np.int64], portions: NDArray[np.float64]) -> Spread:
+    ends = np.cumsum(portions)
+    bounds = np.minimum(np.ceil(np.concatenate([[0], ends]) * size / ends[-1]).astype(np.int64), size)
+    bounds[-1] = size
+    return Spread(holders[np.diff(bounds) > 0], np.unique(bounds))
+
+
+def loads(network: Network) -> dict[Population, float]:
+    """Of each population of neurons. Incoming synapses decide both a rank's memory and most of its work."""
+    found = {p: NEURON_LOAD * p.size for p in network.populations if issubclass(p.model, Neuron)}
     for projection in network._projections:
-        if projection.post.group is not None and not projection.is_drive:
-            loads[projection.post.group] += projection.expected
-    return loads
+        if not projection.is_drive:
+            found[projection.post] += projection.expected
+    return found
 
 
-def _place_groups(loads: dict[str, float], ranks: int) -> dict[str, tuple[NDArray[np.int64], NDArray[np.float64]]]:
-    """For each group, its ranks and the portion that each takes."""
-    mean = sum(loads.values()) / ranks
-    bins, whole = [(0.0, rank) for rank in range(min(ranks, len(loads)))], {}
-    for group in sorted(loads, key=lambda group: -loads[group]):  # the heaviest goes to the emptiest rank
-        load, rank = bins[0]
-        heapq.heapreplace(bins, (load + loads[group], rank))
-        whole[group] = np.array([rank]), np.ones(1)
-    if not loads or (len(loads) >= ranks and max(bins)[0] <= TOLERATED_IMBALANCE * mean):
-        return whole
-    # Otherwise the groups are laid end to end and cut into equal lengths: at most ranks - 1 cuts.
-    cut, start = {}, 0.0
-    for group, load in loads.items():
-        stop = start + load / mean
-        holders = np.arange(min(int(start + 1e-9), ranks - 1), ranks)
-        holders = holders[: max(1, int(np.ceil(stop - 1e-9)) - holders[0])]
-        cut[group] = holders, np.maximum(np.minimum(holders + 1, stop) - np.maximum(holders, start), 1e-12)
-        start = stop
-    return cut
+def _place_groups(network: Network, ranks: int) -> dict[str, Portions]:
+    groups: dict[str, float] = defaultdict(float)
+    taken = np.zeros(ranks)  # by the populations that are in no group
+    for population, load in loads(network).items():
+        if population.group is None:
+            holders, _ = _even(population, ranks)
+            taken[holders] += load / len(holders)
+        else:
+            groups[population.group] += load
+    sizes = np.array(list(groups.values()))
+    # Cuts can fill the emptiest ranks up to a common level.
+    level = ((sizes.sum() + np.cumsum(np.sort(taken))) / np.arange(1, ranks + 1)).min()
+    room = np.maximum(level - taken, 0)
+    if len(sizes) >= np.count_nonzero(room):
+        homes = _pack(sizes, taken)
+        if (taken + np.bincount(homes, sizes, ranks)).max() <= _tolerance(network) * max(level, taken.max()):
+            return {group: (np.array([home]), np.ones(1)) for group, home in zip(groups, homes, strict=True)}
+    return dict(zip(groups, _cut(sizes, room), strict=True))
+
+
+def _tolerance(network: Network) -> float:
+    within = between = math.inf
+    for projection in network._projections:
+        if projection.expected and issubclass(projection.pre.model, Neuron):
+            if projection.pre.group is not None and projection.pre.group == projection.post.group:
+                within = min(within, projection.shortest)
+            else:
+                between = min(between, projection.shortest)
+    return TOLERANCE_FOR_RARER_EXCHANGES if within < between else TOLERANCE
+
+
+def _pack(sizes: NDArray[np.float64], taken: NDArray[np.float64]) -> NDArray[np.int64]:
+    """A rank for each whole group: the heaviest go first, each to the emptiest rank, and swaps even the rest out."""
+    homes, filled = np.zeros(len(sizes), np.int64), taken.copy()
+    for group in np.argsort(-sizes, kind="stable"):
+        homes[group] = filled.argmin()
+        filled[homes[group]] += sizes[group]
+    for _ in range(4 * len(taken)):
+        fullest = filled.argmax()
+        # The fullest rank's groups, of which a sample will do, against all groups.
+        offered = np.flatnonzero(homes == fullest)
+        offered = offered[:: len(offered) // 32 + 1]
+        moved = sizes[offered, None] - sizes
+        relief = np.minimum(moved, filled[fullest] - filled[homes] - moved)
+        if relief.max(initial=0) <= 1e-4 * filled[fullest]:
+            break
+        row, other = np.unravel_index(relief.argmax(), relief.shape)
+        filled[fullest] -= moved[row, other]
+        filled[homes[other]] += moved[row, other]
+        homes[offered[row]], homes[other] = homes[other], fullest
+    # Ranks that started alike can trade places, so they take the groups in the order of their creation.
+    first_group = np.full(len(taken), len(sizes))
+    np.minimum.at(first_group, homes, np.arange(len(sizes)))
+    renumbered = np.empty(len(taken), np.int64)
+    renumbered[np.lexsort((first_group, taken))] = np.argsort(taken, kind="stable")
+    return renumbered[homes]
+
+
+def _cut(sizes: NDArray[np.float64], room: NDArray[np.float64]) -> list[Portions]:
+    """Lays the groups end to end and cuts a length for each rank, so that the pieces of a group are neighbours."""
+    holders, ends = np.flatnonzero(room), np.concatenate([[0], np.cumsum(sizes)])
+    cuts = np.cumsum(room[holders])[:-1]
+    nearest = ends[np.searchsorted((ends[:-1] + ends[1:]) / 2, cuts)]
+    slack = SLIVER * np.minimum(room[holders[:-1]], room[holders[1:]])
+    cuts = np.concatenate([[0], np.where(np.abs(nearest - cuts) <= slack, nearest, cuts), [np.inf]])
+    pieces = []
+    for start, stop in itertools.pairwise(ends):
+        first, last = np.searchsorted(cuts, start, "right") - 1, np.searchsorted(cuts, stop)
+        pieces.append((holders[first:last], np.diff(np.clip(cuts[first : last + 1], start, stop))))
+    return pieces
