@@ -1,63 +1,192 @@
 """Where a neuron model's values lie in the array that its compiled functions work on."""
 
-import ast
+import copy
 import inspect
+import traceback
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
+from snn.errors import InputError, suggest
 from snn.memo import memo
 from snn.models.model import Neuron
-from snn.portable.language import Array, f32, i32, named
-from snn.portable.translate import syntax_of
+from snn.portable.expressions import is_float
+from snn.portable.language import F32, Array, Part, Pointer, Slot, Unsupported, Widths, f32, i32, named
+from snn.portable.source import error_at, is_foreign
+from snn.portable.translate import Program
 
 # Anything smaller is taken as zero after each step. No product then becomes denormal, which GPUs
 # would flush and CPUs would be slow on.
 NEGLIGIBLE = 2.0**-60
+# What a step can give besides a number of spikes. The engine stops the run at the first two.
+NOT_FINITE, TOO_MANY, UNFINISHED = -1, 2**30, -2
 
 
 class Layout:
-    """The array holds the state, then the constants, then the ports, then the generators' current."""
+    """The array holds the state, then the constants, then the ports, then the generators' current.
+
+    `receive` and `step` are portable functions of it. So is `attempt`, which has no loop and therefore
+    vectorises: `step` is `attempt` repeated for as long as that gives UNFINISHED.
+    """
 
     def __init__(self, model: type[Neuron]) -> None:
-        self.model, self.states, self.ports = model, model.having("state"), model.having("port")
-        inputs = (*self.ports, "I_stim")
-        defaults = model({name: quantity.default for name, quantity in model.quantities.items()})
-        defaults.prepare(0.1)
-        used = dict.fromkeys(self._attributes("receive") + self._attributes("step"))
-        self.constants = tuple(n for n in used if n in vars(defaults) and n not in (*self.states, *inputs))
-        self.names = (*self.states, *self.constants, *inputs)
-        self.receive, self.step = _entries(self)
+        if model.step is Neuron.step:
+            raise InputError(f"Model {model.name} has no step. Give it a method step(self) that says if it fires.")
+        if len(model.having("port")) > 2 and not model.receptors:
+            raise InputError(f"Model {model.name}: a weight's sign picks one of two ports. Set receptors = True.")
+        if not model.having("port"):
+            raise InputError(f"Model {model.name} has no port for its input. Declare one, as in `weights = port()`.")
+        self.model, self.ports = model, model.having("port")
+        self.states = tuple(sorted(model.having("state"), key=lambda name: not model.quantities[name].integrated))
+        self.constants: tuple[str, ...] = ()  # those that the compiled code reads, which translating it finds
+        defaults = {name: model.quantities[name].default for name in model.having("parameter")}
+        self.known = self._prepared(defaults, 0.1, f"Model {model.name}").keys()
+        self.scope = _Scope(self, model, "")
+        self.receive, self.attempt, self.step = _entries(self)
+        self.barred: tuple[str, ...] = ()
+        self._translate()
+        self._text = self._translate() if is_foreign(model) else None
 
-    def slot(self, name: str) -> int | None:
-        return self.names.index(name) if name in self.names else None
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.states, *self.constants, *self.ports, "I_stim")
 
-    def method(self, name: str) -> Any:
-        function = getattr(self.model, name, None)
-        return function if inspect.isfunction(function) else None
+    def _translate(self) -> list[str]:
+        texts = []
+        # A model that receives between steps sees its ports only then, and the current only in a step.
+        for entry, barred in ((self.receive, ("I_stim",)), (self.step, self.ports * self.model.lag)):
+            program, self.barred = Program(Widths()), barred
+            try:
+                program.add(entry)
+            finally:
+                self.barred = ()
+            texts += [translation.c for translation in program.functions.values()]
+        if is_float(program.add(self.model.step, (Pointer(F32, self.scope),)).gives):
+            raise error_at(self.model.step, None, "step must return True or False, or a whole number of spikes")
+        return texts
 
-    def _attributes(self, method: str) -> list[str]:
-        """The attributes that a method and those that it calls use."""
-        names = [node.attr for node in ast.walk(syntax_of(self.method(method))) if isinstance(node, ast.Attribute)]
-        return names + [
-            inner for name in names if name != method and self.method(name) for inner in self._attributes(name)
-        ]
+    def check_unchanged(self) -> None:
+        """Compiled code is kept, and would go on using the old value of a global variable."""
+        if self._text and self._translate() != self._text:
+            raise InputError(
+                f"Model {self.model.name} uses a global variable, function or class attribute that has changed since "
+                "the model was first used. Make it a parameter, or define the class again."
+            )
+
+    def _prepared(self, parameters: Mapping[str, Any], dt: float, owner: str) -> dict[str, Any]:
+        """The parameters, and what the model and its channels derive from them."""
+        neuron = self.model({**parameters, "dt": dt})
+        try:
+            neuron.prepare(dt)
+        except Exception as error:
+            if not is_foreign(self.model):
+                raise
+            frame = traceback.extract_tb(error.__traceback__, 2)[-1]
+            raise InputError(
+                f'{owner}: File "{frame.filename}", line {frame.lineno}: {type(error).__name__}: {error}. prepare '
+                f"sees only the parameters, which may be arrays: use NumPy's functions.\n    {frame.line}"
+            ) from error
+        values = dict(vars(neuron))
+        for number, channel in enumerate(self.model.channels):
+            channel = copy.copy(channel)
+            vars(channel).update({name: self._bound(value, neuron) for name, value in vars(channel).items()})
+            channel.prepare(neuron)
+            values |= {f"{number}.{name}": value for name, value in vars(channel).items()}
+        return values
+
+    def _bound(self, binding: Any, neuron: Neuron) -> Any:
+        """The value of what a channel names: a quantity, or (a parameter with a list, a place in it)."""
+        name, column = binding if isinstance(binding, tuple) else (binding, None)
+        if not isinstance(name, str):
+            return binding
+        if name not in self.model.quantities:
+            raise InputError(f"Model {self.model.name} has no {name!r}. {suggest(name, self.model.quantities)}")
+        if column is None:
+            return vars(neuron).get(name)
+        values = np.atleast_2d(vars(neuron)[name])[:, column]
+        return values if np.ptp(values) else values[0]
+
+    def derive(self, parameters: Mapping[str, Any], dt: float, count: int, owner: str) -> list[Any]:
+        """Each constant, as one number or as one for each of `count` neurons."""
+        prepared, columns = self._prepared(parameters, dt, owner), []
+        for name in self.constants:
+            column = np.asarray(prepared.get(name))
+            if column.dtype.kind not in "biuf" or column.shape not in ((), (count,)):
+                raise InputError(f"{owner}: prepare must make {name} a number, or an array with one for each neuron.")
+            column = column.astype(float)
+            if (wrong := ~(np.abs(column) <= np.finfo(np.float32).max) & ~np.isinf(column)).any():
+                raise InputError(
+                    f"{owner}: its parameters make {name.rpartition('.')[2]} {column[wrong][0]:g}, "
+                    "which a float32 cannot compute with. Check their sizes and units."
+                )
+            columns.append(column)
+        return columns
 
 
-def _entries(layout: Layout) -> tuple[Any, Any]:
-    states = len(layout.states)
+class _Scope:
+    """What `self` means in the compiled methods of a model, or of one of its channels."""
 
-    def flush(values: Array[f32]) -> None:
-        for index in range(states):
-            values[index] = 0.0 if abs(values[index]) < NEGLIGIBLE else values[index]
+    def __init__(self, layout: Layout, owner: Any, prefix: str) -> None:
+        self.layout, self.owner, self.prefix = layout, owner, prefix
+        self.bindings = vars(owner) if prefix else {name: name for name in layout.names}
+        channels = () if prefix else layout.model.channels
+        self.channels = tuple(Part(_Scope(layout, channel, f"{number}.")) for number, channel in enumerate(channels))
+
+    def __iter__(self) -> Iterator[str]:
+        derived = (name.removeprefix(self.prefix) for name in self.layout.known if name.startswith(self.prefix))
+        return iter([*self.bindings, *filter(str.isidentifier, derived)])
+
+    def find(self, name: str, writing: bool, after: type | None) -> Any:
+        layout, binding = self.layout, self.bindings.get(name, "")
+        if writing and binding not in layout.states:
+            cure = f". Declare it in the class as `{name} = state(0.0)`"
+            raise Unsupported(f"{name!r} is not a state, so it cannot be assigned to{cure}")
+        if not isinstance(binding, str | tuple):
+            return binding
+        if binding in layout.barred:
+            raise Unsupported(f"{name!r} can be read only in {'step' if binding == 'I_stim' else 'receive'}")
+        if binding in layout.names:
+            return Slot(layout.names.index(binding))
+        if (key := self.prefix + name) in layout.known:
+            layout.constants += (key,) * (key not in layout.constants)
+            return Slot(layout.names.index(key))
+        if name == "channels":
+            return self.channels
+        bases = inspect.getmro(type(self.owner) if self.prefix else self.owner)
+        for base in bases[bases.index(after) + 1 if after in bases else 0 :]:
+            if name in vars(base):
+                return vars(base)[name]
+        raise Unsupported(f"the model has no {name!r}. {suggest(name, self)}")
+
+
+def _entries(layout: Layout) -> tuple[Any, Any, Any]:
+    model, scope, states = layout.model, layout.scope, tuple(range(len(layout.states)))
+    has_substeps = any(quantity.integrated for quantity in model.quantities.values())
 
     def receive_input(values: Array[f32]) -> None:
-        named(values, layout).receive()
+        named(values, scope).receive()
 
-    def take_step(values: Array[f32]) -> i32:
-        spikes = i32(named(values, layout).step())
-        flush(values)
+    def attempt_step(values: Array[f32]) -> i32:
+        spikes = i32(named(values, scope).step())
+        if not model.checks_itself:
+            if not model.bursts:
+                spikes = TOO_MANY if spikes > 1 else spikes
+            nothing = 0.0
+            for index in states:
+                nothing += 0.0 * values[index]
+            spikes = spikes if nothing == 0 else NOT_FINITE
+        for index in states:
+            values[index] = 0.0 if abs(values[index]) < NEGLIGIBLE else values[index]
         return spikes
 
-    return receive_input, take_step
+    def take_step(values: Array[f32]) -> i32:
+        while True:
+            spikes = attempt_step(values)
+            if spikes != UNFINISHED:
+                return spikes
+
+    return receive_input, attempt_step, take_step if has_substeps else attempt_step
 
 
 @memo

@@ -5,6 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+import numpy as np
+
+from snn.errors import InputError
+from snn.portable.source import is_foreign
+
+# Arguments of Network.create and Network.record, and what every step can read.
+RESERVED = ("model", "size", "name", "ranks", "group", "separate_ports", "spikes", "spike_count", "dt", "I_stim")
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -18,18 +26,33 @@ class Quantity:
     on_grid: bool = False  # a time that must be a multiple of dt
     relative_to: str | None = None  # the step sees this state minus that parameter, which keeps precision
     hidden: bool = False  # users can neither set nor read it
+    integrated: bool = False  # a state that the solver advances
+    listed: bool = False  # a parameter with one value for each receptor
     parse: Callable[[Any, int, str], Any] | None = None  # (given, size, what), for all but numbers
 
 
-def parameter(default: Any, unit: str, meaning: str, **rules: Any) -> Any:
+def parameter(default: Any, unit: str = "", meaning: str = "", **rules: Any) -> Any:
+    """A value that users set and a step only reads. `above`, `least` and `most` bound it."""
     return Quantity("parameter", default, unit, meaning, **rules)
 
 
-def state(default: float, unit: str, meaning: str, **rules: Any) -> Any:
+def switch(default: bool, meaning: str) -> Any:
+    return Quantity("parameter", default, "", meaning, parse=_truths)
+
+
+def _truths(given: Any, size: int, what: str) -> Any:
+    truths = np.array(given, object)
+    if truths.shape not in ((), (size,)) or not all(np.isscalar(x) and x in (0, 1) for x in truths.flat):
+        raise InputError(f"{what} must be True or False, or an array of {size} of them, not {given!r:.80}.")
+    return truths.astype(bool) if truths.ndim else bool(truths)
+
+
+def state(default: float, unit: str = "", meaning: str = "", **rules: Any) -> Any:
+    """A value that a step changes. Users can set and record it, unless it is `hidden`."""
     return Quantity("state", default, unit, meaning, **rules)
 
 
-def port(unit: str, meaning: str) -> Any:
+def port(unit: str = "", meaning: str = "") -> Any:
     """The sum of the weights that arrive in a step. Of two ports, the second takes the negative weights."""
     return Quantity("port", 0.0, unit, meaning, hidden=True)
 
@@ -44,6 +67,8 @@ class Model:
     public: ClassVar[dict[str, Quantity]] = {}
 
     def __init_subclass__(cls) -> None:
+        if is_foreign(cls) and "name" not in vars(cls):
+            cls.name = cls.__name__  # even if it extends a built-in model, it is not that model
         declared = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
         cls.quantities = {name: value for name, value in declared.items() if isinstance(value, Quantity)}
         cls.public = {name: quantity for name, quantity in cls.quantities.items() if not quantity.hidden}
@@ -79,20 +104,35 @@ class Neuron(Model):
     twin_states: ClassVar[tuple[str, ...]] = ()
     recordables: ClassVar[tuple[str, ...]] = ()
     lag: ClassVar[int] = 0  # 1 if input cannot cause a spike in the step in which it arrives
+    channels: ClassVar[tuple[Any, ...]] = ()  # see snn.models.channels
+    # Its step gives -1 if the state is no longer finite, and never too many spikes, so nothing else need check.
+    checks_itself: ClassVar[bool] = False
 
+    dt: float  # ms
     I_stim: float  # pA, from current generators during this step
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        if taken := [name for name in cls.quantities if name in RESERVED or _is_machinery(cls, name)]:
+            raise InputError(f"Model {cls.__name__}: the name {taken[0]!r} is already in use. Choose another.")
+        cls.checks_itself &= not is_foreign(cls)
         cls.recordables = tuple(name for name in cls.having("state") if name in cls.public)
-        cls.lag = int(cls.receive is not Neuron.receive)
+        cls.lag = int(cls.receive is not Neuron.receive or bool(cls.channels))
 
     def prepare(self, dt: float) -> None:
         """Derives constants from the parameters, as further attributes."""
 
     def receive(self) -> None:
         """Adds the ports to the synaptic state, after `step`. Without it, `step` reads the ports itself."""
+        for channel in self.channels:
+            channel.receive()
 
     def step(self) -> int:
         """Advances the state by dt, and gives the number of spikes."""
         raise NotImplementedError
+
+
+def _is_machinery(model: type[Model], name: str) -> bool:
+    """Whether a class of this package has something other than a quantity under this name."""
+    ours = (vars(base) for base in model.__mro__[1:] if not is_foreign(base))
+    return any(name in attributes and not isinstance(attributes[name], Quantity) for attributes in ours)

@@ -1,1 +1,1 @@
-"""Neuron models, one to a file."""
+"""Neuron models, a family to a file."""

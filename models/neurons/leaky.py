@@ -1,11 +1,13 @@
 """The membrane that the current-based integrate-and-fire models share."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from snn.grid import covering_steps
 from snn.models.model import Neuron, parameter, port, state
+from snn.portable.language import i32
 
 
 class Leaky(Neuron):
@@ -21,6 +23,7 @@ class Leaky(Neuron):
     V_m = state(-70.0, "mV", "membrane potential", relative_to="E_L")
     refractory = state(0.0, "steps", "refractory time left", hidden=True)
     orderings = (("V_reset", "<", "V_th"),)
+    checks_itself = True
 
     def prepare(self, dt: float) -> None:
         self.leak = np.expm1(-dt / self.tau_m)  # float32 holds this far better than 1 + leak
@@ -29,21 +32,36 @@ class Leaky(Neuron):
         self.reset = self.V_reset - self.E_L
         self.refractory_steps = covering_steps(self.t_ref, dt)
 
+    def response(self, tau_syn: Any, dt: float, power: int) -> Any:
+        """The potential after dt that the current t**power exp(-t / tau_syn) causes.
+
+        Kummer's function has no singularity at tau_syn = tau_m, and never overflows in this form.
+        """
+        from scipy.special import hyp1f1
+
+        synapse, membrane = dt / tau_syn, dt / self.tau_m
+        shape = hyp1f1(np.where(synapse > membrane, power + 1, 1), power + 2, -np.abs(synapse - membrane))
+        return dt ** (power + 1) / (power + 1) / self.C_m * np.exp(-np.minimum(synapse, membrane)) * shape
+
     def drift(self) -> Any:
         """How far leak and injected currents move the potential in a step."""
         return self.leak * self.V_m + self.gain * (self.I_e + self.I_stim)
 
-    def move_to(self, potential: float) -> bool:
-        """Takes a new potential unless refractory, and fires at the threshold."""
+    def move_to(self, potential: float) -> int:
+        """Takes a new potential unless refractory, and fires at the threshold.
+
+        NaN is not below the threshold either, so that finding it costs other steps nothing.
+        """
         if self.refractory > 0:
             self.refractory -= 1
         else:
             self.V_m = potential
-        fires = bool(self.V_m >= self.threshold)
-        if fires:
+        spikes = i32(0)
+        if not self.V_m < self.threshold:
+            spikes = 1 if self.V_m < math.inf else -1
             self.V_m = self.reset
             self.refractory = self.refractory_steps
-        return fires
+        return spikes
 
 
 class Filtered(Leaky):
@@ -62,14 +80,3 @@ class Filtered(Leaky):
         super().prepare(dt)
         self.decay_ex, self.decay_in = np.exp(-dt / self.tau_syn_ex), np.exp(-dt / self.tau_syn_in)
         self.gain_ex, self.gain_in = self.response(self.tau_syn_ex, dt, 0), self.response(self.tau_syn_in, dt, 0)
-
-    def response(self, tau_syn: Any, dt: float, power: int) -> Any:
-        """The potential after dt that the current t**power exp(-t / tau_syn) causes.
-
-        Kummer's function has no singularity at tau_syn = tau_m, and never overflows in this form.
-        """
-        from scipy.special import hyp1f1
-
-        synapse, membrane = dt / tau_syn, dt / self.tau_m
-        shape = hyp1f1(np.where(synapse > membrane, power + 1, 1), power + 2, -np.abs(synapse - membrane))
-        return dt ** (power + 1) / (power + 1) / self.C_m * np.exp(-np.minimum(synapse, membrane)) * shape

@@ -6,6 +6,7 @@ class ParrotNeuron(Neuron):
 
     name = "parrot_neuron"
     bursts, weighted, takes_current = True, False, False
+    checks_itself = True
     arrivals = port("spikes", "all input")
 
     def step(self) -> int:

@@ -9,7 +9,9 @@ from snn.description.distributions import Distribution
 from snn.description.values import Value, as_value, extremes
 from snn.errors import InputError, suggest
 from snn.grid import steps_on_grid
-from snn.models.model import Model, Quantity
+from snn.models.layout import layout_of
+from snn.models.model import Model, Neuron, Quantity
+from snn.portable.source import is_foreign
 
 
 def checked(model: type[Model], given: Mapping[str, Any], size: int, dt: float, owner: str) -> dict[str, Any]:
@@ -24,6 +26,8 @@ def checked(model: type[Model], given: Mapping[str, Any], size: int, dt: float, 
         else:
             values[name] = as_value(value, (size,), what, default=quantity.default)
             _check_range(values[name], quantity, dt, what)
+    if is_foreign(model) and issubclass(model, Neuron):
+        layout_of(model)  # a mistake in a user's model shows when it is first used
     return values
 
 
@@ -34,7 +38,7 @@ def _check_range(value: Value, quantity: Quantity, dt: float, what: str) -> None
             rule = f"above {quantity.above:g}" if end <= quantity.above else f"at least {quantity.least:g}"
             rule = f"at most {quantity.most:g}" if end > quantity.most else rule
             cure = f", which {value} can give. Truncate it with low= or high=." if drawn else "."
-            raise InputError(f"{what} must be {rule} {quantity.unit}, not {end:g}{cure}")
+            raise InputError(f"{what} must be {f'{rule} {quantity.unit}'.strip()}, not {end:g}{cure}")
     if quantity.on_grid:
         if isinstance(value, Distribution):
             raise InputError(f"{what} must be a multiple of dt, so it cannot be {value}. Give an array.")

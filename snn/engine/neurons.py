@@ -26,6 +26,7 @@ class Neurons:
     def __init__(self, device: Device, part: Part, seed: int, dt: float) -> None:
         self.device, self.part, self.dt = device, part, dt
         self.layout, self.count = layout_of(part.model), len(part.share)
+        self.layout.check_unchanged()
         values = initial_values(part.population, part.share, seed, dt)
         self.set_parameters(values)
         start = {name: quantity.default for name, quantity in part.model.quantities.items()} | values
@@ -41,9 +42,7 @@ class Neurons:
     def set_parameters(self, values: Mapping[str, Any]) -> None:
         """Takes the parameters among `values`, and derives the constants anew."""
         parameters = {name: values[name] for name in self.part.model.having("parameter")}
-        model = self.part.model(parameters)
-        model.prepare(self.dt)
-        columns = [getattr(model, name) for name in self.layout.constants]
+        columns = self.layout.derive(parameters, self.dt, self.count, owner_of(self.part.population))
         self.varied = any(np.ndim(column) for column in columns)
         self.constants = self.device.upload(_in_blocks(columns, self.count if self.varied else LANES))
         self.parameters = parameters

@@ -16,12 +16,16 @@ def owner_of(population: Population) -> str:
     return f"Population {population.name!r}"
 
 
+def _share_of(value: Any, key: int, share: range) -> Any:
+    if isinstance(value, tuple):
+        return value[share.start : share.stop]
+    return value if isinstance(value, bool) else realise(value, key, share)
+
+
 def initial_values(population: Population, share: range, seed: int, dt: float) -> dict[str, Any]:
     """Every parameter and initial state, as one number for all of the share or an array with one for each."""
     values = {
-        name: value[share.start : share.stop]
-        if isinstance(value, tuple)
-        else realise(value, stream_key(seed, "values", population.number, name), share)
+        name: _share_of(value, stream_key(seed, "values", population.number, name), share)
         for name, value in population.values.items()
     }
     check_together(population.model, values, dt, owner_of(population))

@@ -2,24 +2,22 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from snn.portable.language import BOOL, F32, I32, I64, U8, Pointer, Reference, Scalar, Type, storage
+from snn.portable.language import BOOL, F32, I32, I64, U8, Names, Pointer, Reference, Scalar, Type, Unsupported, storage
 
-
-class Unsupported(Exception):
-    """Code outside the portable subset; the translator adds the line."""
+Gives = Type | tuple[Type, ...] | None  # a function's several results are a tuple of types
 
 
 @dataclass(frozen=True)
 class Code:
-    """An expression that is computed at run time. A function's several results are a tuple of types."""
+    """An expression that is computed at run time."""
 
-    type: Type | tuple[Type, ...] | None
+    type: Gives
     py: str
     c: str
     address: str = ""  # for an array in a record, the numba text of the integer that holds it
@@ -33,7 +31,7 @@ class Static:
 
     @property
     def is_number(self) -> bool:
-        return isinstance(self.value, int | float | np.integer | np.floating)
+        return isinstance(self.value, int | float | np.integer | np.floating | np.bool_)
 
 
 Expression = Code | Static
@@ -43,11 +41,38 @@ FOLD: dict[str, Callable[[Any, Any], Any]] = {
     "//": operator.floordiv, "%": operator.mod, "**": operator.pow,
     "<<": operator.lshift, ">>": operator.rshift, "&": operator.and_, "|": operator.or_, "^": operator.xor,
     "==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
+    "is": operator.is_, "is not": operator.is_not,
 }  # fmt: skip
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
-def c_type(kind: Type | tuple[Type, ...] | None) -> str:
+def lifted(value: Any) -> Expression:
+    return value if isinstance(value, Code | Static) else Static(value)
+
+
+def folded(function: Callable[..., Any], *constants: Any) -> Static:
+    try:
+        return Static(function(*constants))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Unsupported(f"{type(error).__name__}: {error}") from None
+
+
+def names_of(value: Expression) -> Names | None:
+    return value.type.names if isinstance(value, Code) and isinstance(value.type, Pointer) else None
+
+
+def is_float(kind: Gives) -> bool:
+    return isinstance(kind, Scalar) and kind.dtype.kind == "f"
+
+
+def widened(held: Type, given: Type) -> Type:
+    """The type of a variable that has held one type and is given another."""
+    if not isinstance(held, Scalar) or not isinstance(given, Scalar):
+        return held
+    return given if held == BOOL or (is_float(given) and not is_float(held)) else held
+
+
+def c_type(kind: Gives) -> str:
     if kind is None:
         return "void"
     if isinstance(kind, tuple):
@@ -67,23 +92,29 @@ def natural(value: Expression) -> Type:
     """The type that a value has when nothing else decides."""
     if isinstance(value, Static):
         if not value.is_number:
-            raise Unsupported(f"{value.value!r} is not a number")
-        if isinstance(value.value, bool):
+            raise Unsupported(f"{value.value!r:.60} is not a number")
+        if isinstance(value.value, bool | np.bool_):
             return BOOL
-        return F32 if isinstance(value.value, float | np.floating) else I64
+        return I64 if isinstance(value.value, int | np.integer) and -(2**63) <= value.value < 2**64 else F32
     if value.type is None or isinstance(value.type, tuple):
-        raise Unsupported("this call does not give exactly one value")
+        raise Unsupported(f"one value is needed, and the function gives {len(value.type) if value.type else 'none'}")
     return value.type
 
 
 def _literal(value: Any, kind: Scalar) -> Code:
     if kind.dtype.kind == "f":
-        number = float(kind.dtype.type(value))
-        if not math.isfinite(number):
-            raise Unsupported(f"{value} is not a finite number")
+        limits = np.finfo(kind.dtype)
+        if value in (math.inf, -math.inf) or value != value:
+            bits = int(np.float32(value).view(np.uint32))
+            return cast(Code(F32, f"from_bits(u32({bits}))", f"from_bits({bits}u)"), kind)
+        if abs(value) > float(limits.max):
+            raise Unsupported(f"a constant here is too large for a {kind.dtype}")
+        number = float(kind.dtype.type(value if abs(value) >= float(limits.tiny) else 0.0 * value))
         return Code(kind, f"{kind.name}({number!r})", f"({number!r}{'f' if kind == F32 else ''})")
     if kind == BOOL:
         return Code(kind, str(bool(value)), str(bool(value)).lower())
+    if not -(2**63) <= value < 2**64:
+        raise Unsupported("a constant here is too large for an integer")
     return Code(kind, f"{kind.name}({int(value)})", f"{kind.name}({int(value)}{'ull' if value >= 2**63 else 'll'})")
 
 
@@ -98,7 +129,10 @@ def cast(value: Expression, kind: Type) -> Code:
             return Code(BOOL, f"({value.py} != 0)", f"({value.c} != 0)")
         # numba chooses between sign and zero extension by the source's type, as C does.
         return Code(kind, f"{kind.name}({value.py})", f"{kind.name}({value.c})")
-    if isinstance(value, Static) or c_type(given) != c_type(kind):
+    if isinstance(kind, Scalar):
+        raise Unsupported("a number is needed here")
+    renamed = isinstance(kind, Pointer) and kind.names not in (None, names_of(value))
+    if isinstance(value, Static) or c_type(given) != c_type(kind) or renamed:
         raise Unsupported(f"a {c_type(given)} cannot be used as a {c_type(kind)}")
     return value
 
@@ -119,15 +153,15 @@ def common(left: Expression, right: Expression) -> Scalar:
 
 def binary(symbol: str, left: Expression, right: Expression) -> Expression:
     if isinstance(left, Static) and isinstance(right, Static):
-        return Static(FOLD[symbol](left.value, right.value))
-    if isinstance(left, Code) and isinstance(left.type, Pointer) and symbol == "+":
+        return folded(FOLD[symbol], left.value, right.value)
+    if symbol in ("is", "is not"):
+        if not any(isinstance(side, Static) and side.value is None for side in (left, right)):
+            raise Unsupported("compare numbers with == and !=")
+        return Static(symbol != "is")
+    if isinstance(left, Code) and isinstance(left.type, Pointer) and symbol == "+" and left.type.names is None:
         count, size = cast(right, I64), storage(left.type.element).itemsize
         py = f"as_{pointee(left.type).name}({left.py}, {count.py} * {size})"
         return Code(left.type, py, f"({left.c} + {count.c})")
-    if symbol == "**":
-        if not isinstance(right, Static) or right.value not in (2, 3, 4):
-            raise Unsupported("** takes only the exponents 2, 3 and 4")
-        return binary("*", left if right.value == 2 else binary("**", left, Static(right.value - 1)), left)
     kind = common(left, left if symbol in ("<<", ">>") else right)
     if symbol == "/" and kind.dtype.kind != "f":
         kind = F32
@@ -141,16 +175,43 @@ def binary(symbol: str, left: Expression, right: Expression) -> Expression:
     return Code(kind, py if kind.dtype.kind == "f" or kind == I64 else kind.name + py, c)
 
 
+def truth(value: Expression) -> Expression:
+    return folded(bool, value.value) if isinstance(value, Static) else cast(value, BOOL)
+
+
+def joined(tests: Iterable[Expression], is_and: bool) -> Expression:
+    """Takes no more tests after a constant that decides the result."""
+    parts: list[Code] = []
+    for test in map(truth, tests):
+        if isinstance(test, Static) and test.value != is_and and not parts:
+            return test
+        if test != Static(is_and):
+            parts.append(cast(test, BOOL))
+    if len(parts) < 2:
+        return parts[0] if parts else Static(is_and)
+    py, c = (" and ", " && ") if is_and else (" or ", " || ")
+    return Code(BOOL, f"({py.join(part.py for part in parts)})", f"({c.join(part.c for part in parts)})")
+
+
+def called(name: str, gives: Gives, arguments: list[Code]) -> Code:
+    return Code(gives, f"{name}({', '.join(a.py for a in arguments)})", f"{name}({', '.join(a.c for a in arguments)})")
+
+
 def choice(test: Expression, yes: Expression, no: Expression) -> Expression:
-    if isinstance(test, Static):
+    if isinstance(test := truth(test), Static):
         return yes if test.value else no
     kind = common(yes, no) if isinstance(natural(yes), Scalar) else natural(yes)
+    kind = BOOL if natural(yes) == natural(no) == BOOL else kind
     condition, a, b = cast(test, BOOL), cast(yes, kind), cast(no, kind)
     return Code(kind, f"({a.py} if {condition.py} else {b.py})", f"({condition.c} ? {a.c} : {b.c})")
 
 
-def element(array: Expression, index: Expression) -> Code:
-    if not isinstance(array, Code) or not isinstance(array.type, Pointer):
+def element(array: Expression, index: Expression) -> Expression:
+    if isinstance(array, Static):
+        if not isinstance(index, Static):
+            raise Unsupported("a table of constants can be indexed only by a constant")
+        return lifted(folded(operator.getitem, array.value, index.value).value)
+    if not isinstance(array.type, Pointer) or array.type.names is not None:
         raise Unsupported("only an array can be indexed")
     if isinstance(array.type.element, Reference):
         moved = cast(binary("+", array, index), array.type)

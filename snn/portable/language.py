@@ -3,14 +3,17 @@
 A portable function is plain Python that is never run as such: `translate` turns it into numba
 code and a CUDA device function which give the same bits. Its rules are C's:
 
-- Arguments are annotated. A variable keeps the type of its first value (i64 or f32 for a literal).
+- A kernel's arguments are annotated. A variable keeps the type of its first value (i64 or f32 for a
+  literal), except that it is a float throughout if it ever gets one, and a bool only if it always does.
 - Integers wrap at their width. A literal takes the type of the other operand; otherwise the wider
-  type wins. `//` and `%` are for non-negative integers.
+  type wins. In this package, `//` and `%` on integers need them non-negative; users' code gets Python's.
 - An `Array` is a bare pointer, with no length and no negative indices. A `Record` is a reference.
 - Global and closure variables are constants, and any Python function that is called is translated too.
+  A loop over a constant tuple is written out, and an `if` on a constant keeps one branch.
 """
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Protocol, TypeVar, get_args, get_origin, get_type_hints
 
@@ -19,6 +22,10 @@ import numpy as np
 from snn.memo import memo
 
 T = TypeVar("T")
+
+
+class Unsupported(Exception):
+    """Code outside the portable subset; the translator adds the line."""
 
 
 @dataclass(frozen=True)
@@ -91,11 +98,24 @@ class Record:
 
 
 class Names(Protocol):
-    """Lets `values.name` stand for an element of an array, and `values.name()` for a function of it."""
+    """Lets an array of f32 stand for an object, whose attributes are its elements."""
 
-    def slot(self, name: str) -> int | None: ...
+    def __iter__(self) -> Iterator[str]: ...
 
-    def method(self, name: str) -> Any: ...
+    def find(self, name: str, writing: bool, after: type | None) -> Any:
+        """A `Slot`, a method, a property, a constant or a tuple of `Part`s. For `super()`, it looks `after` a class."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    index: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """The same array under other names."""
+
+    names: Names
 
 
 @dataclass(frozen=True)

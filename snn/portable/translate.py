@@ -1,62 +1,31 @@
 """Translates portable functions, and all that they call, into numba text and CUDA text."""
 
 import ast
-import builtins
-import functools
-import inspect
 import re
-import textwrap
-from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from types import GenericAlias
 from typing import Any
 
-from snn.errors import InputError, suggest
-from snn.portable import language
+from snn.portable import language, library, maths
+from snn.portable.evaluate import Evaluator, Translation
 from snn.portable.expressions import (
     Code,
     Expression,
+    Gives,
     Static,
-    Unsupported,
-    binary,
     c_type,
     cast,
-    choice,
-    common,
-    element,
-    field,
+    is_float,
+    lifted,
+    names_of,
     natural,
-    pointee,
+    widened,
 )
-from snn.portable.language import BOOL, I64, Builtin, Pointer, Record, Reference, Scalar, Type, Widths
+from snn.portable.language import BOOL, I64, Pointer, Record, Reference, Type, Unsupported, Widths
+from snn.portable.source import error_at, is_foreign, syntax_of
 
-SYMBOLS: dict[type, str] = {
-    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
-    ast.LShift: "<<", ast.RShift: ">>", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
-    ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
-}  # fmt: skip
-
-
-@functools.cache
-def syntax_of(function: Callable[..., Any]) -> ast.FunctionDef:
-    try:
-        definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
-    except OSError:
-        raise InputError(f"The source of {function.__qualname__} cannot be read. Define it in a file.") from None
-    if not isinstance(definition, ast.FunctionDef):
-        raise Unsupported("only a function made with def can be called")
-    return definition
-
-
-@dataclass(frozen=True)
-class Translation:
-    name: str
-    takes: tuple[Type, ...]
-    gives: Type | tuple[Type, ...] | None
-    py: str
-    c: str
+RETURN = "return"  # stands for the result among a function's variables
+MOST_UNROLLED = 256
 
 
 class Program:
@@ -67,18 +36,34 @@ class Program:
         self.functions: dict[tuple[Any, ...], Translation] = {}
         self.records: dict[type[Record], str] = {}
         self._names: set[str] = set()
+        self._begun: set[Callable[..., Any]] = set()
 
     def add(self, function: Callable[..., Any], given: tuple[Type, ...] = ()) -> Translation:
         """Translates a function; an argument without a portable annotation takes its `given` type."""
-        names = [argument.arg for argument in syntax_of(function).args.args]
-        annotated = [language.type_of(function.__annotations__.get(name), self.widths) for name in names]
-        takes = tuple(kind or given[index] for index, kind in enumerate(annotated))
-        if (function, takes) not in self.functions:
-            name = re.sub(r"\W", "_", function.__name__, flags=re.ASCII)
-            name += f"_{len(self._names)}" if name in self._names else ""
-            self._names.add(name)
-            self.functions[function, takes] = _Function(self, function, takes).translate(name)
-        return self.functions[function, takes]
+        takes = []
+        for index, name in enumerate(_arguments(function)):
+            annotation = function.__annotations__.get(name)
+            kind = language.type_of(annotation, self.widths)
+            only_a_hint = annotation is int and given and is_float(given[index])
+            takes.append(given[index] if kind is None or only_a_hint else kind)
+        key = function, tuple(takes)
+        if key not in self.functions:
+            if function in self._begun:
+                raise Unsupported("a function cannot call itself in compiled code. Use a loop")
+            self._begun.add(function)
+            self.functions[key] = _translated(self, *key, self._name(*key))
+            self._begun.remove(function)
+        return self.functions[key]
+
+    def _name(self, function: Callable[..., Any], takes: tuple[Type, ...]) -> str:
+        """The kernels call our functions by their own names. Any other might be a keyword, or one of CUDA's."""
+        name = re.sub(r"\W", "_", function.__name__, flags=re.ASCII)
+        is_method = any(isinstance(kind, Pointer) and kind.names is not None for kind in takes)
+        if is_method or is_foreign(function) or function.__module__ in (maths.__name__, library.__name__):
+            name = f"fn{len(self._names)}_{name.strip('_')}"
+        name += f"_{len(self._names)}" if name in self._names else ""
+        self._names.add(name)
+        return name
 
     def declare(self, kind: Type) -> None:
         """Adds the C struct of a record, if the type has one."""
@@ -92,43 +77,68 @@ class Program:
             self.records[kind.record] = f"struct {title} {{\n{''.join(members)}}};\n{check}\n"
 
 
-class _Function:
-    """The translation of one function. Its methods are named after the nodes of Python's syntax tree."""
+def _arguments(function: Callable[..., Any]) -> tuple[str, ...]:
+    code = function.__code__
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
 
-    def __init__(self, program: Program, function: Callable[..., Any], takes: tuple[Type, ...]) -> None:
-        self.program, self.function, self.takes, self.tree = program, function, takes, syntax_of(function)
-        closure = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        self.outer = ChainMap({k: v.cell_contents for k, v in closure.items()}, function.__globals__, vars(builtins))
-        self.variables: dict[str, Code] = {}
-        self.declarations: list[str] = []
+
+class _TooNarrow(Exception):
+    """A variable has met a value that its type cannot hold: (name, the type that can)."""
+
+
+def _translated(program: Program, function: Callable[..., Any], takes: tuple[Type, ...], name: str) -> Translation:
+    wider: dict[str, Any] = {}
+    while True:
+        attempt = _Function(program, function, wider)
+        try:
+            return attempt.translate(name, takes)
+        except _TooNarrow as narrow:
+            wider.update([narrow.args])
+        except Unsupported as reason:
+            if attempt.foreign_callee and not is_foreign(function):
+                raise error_at(attempt.foreign_callee, None, reason) from None
+            raise error_at(function, attempt.line, reason) from None
+
+
+class _Function(Evaluator):
+    """The statements of one function. Methods are named after the nodes of Python's syntax tree."""
+
+    def __init__(self, program: Program, function: Callable[..., Any], wider: dict[str, Any]) -> None:
+        super().__init__(program, function)
+        self.wider = wider
         self.py: list[str] = []
         self.c: list[str] = []
-        self.depth, self.line = 1, 1
-        returned = function.__annotations__.get("return")
-        self.gives: Type | tuple[Type, ...] | None = language.type_of(returned, program.widths)
+        self.depth, self.reachable, self.returns_nothing = 1, True, False
+        self.loops: list[list[set[str]] | None] = []  # what is assigned at each break; None if it is unrolled
+        annotated = language.type_of(function.__annotations__.get(RETURN), program.widths)
+        self.gives: Gives = wider.get(RETURN, annotated)
 
-    def translate(self, name: str) -> Translation:
-        try:
-            arguments = [self.variable(a.arg, k) for a, k in zip(self.tree.args.args, self.takes, strict=True)]
-            self.declarations.clear()
-            self.statements(self.tree.body)
-            if self.gives is not None and not _always_returns(self.tree.body):
-                raise Unsupported("every path through this function must end in a return")
-        except Unsupported as reason:
-            lines, first = inspect.getsourcelines(self.function)
-            place = f'File "{self.function.__code__.co_filename}", line {first + self.line - 1}'
-            raise InputError(f"{place}: {reason}.\n    {lines[self.line - 1].strip()}") from None
+    def translate(self, name: str, takes: tuple[Type, ...]) -> Translation:
+        tree, arguments = syntax_of(self.function), list[Code]()
+        for argument, kind in zip(_arguments(self.function), takes, strict=True):
+            if argument in self.wider:
+                arguments.append(Code(kind, f"given{len(arguments)}", f"given{len(arguments)}"))
+                self.store(argument, arguments[-1])
+            else:
+                arguments.append(self.variable(argument, kind))
+                self.declarations.pop()
+        self.line = tree.lineno
+        self.statements(tree.body)
+        if self.gives is not None and (self.reachable or self.returns_nothing):
+            raise Unsupported("every path through this function must end in a return with a value")
         py = [f"def {name}({', '.join(a.py for a in arguments)}):", *self.py]
         signature = ", ".join(f"{c_type(a.type)} {a.c}" for a in arguments)
         c = [f"PORTABLE {c_type(self.gives)} {name}({signature}) {{", *self.declarations, *self.c, "}"]
-        return Translation(name, self.takes, self.gives, "\n".join(py) + "\n", "\n".join(c) + "\n")
+        return Translation(name, takes, self.gives, "\n".join(py) + "\n", "\n".join(c) + "\n", frozenset(self.effects))
 
     def variable(self, name: str, kind: Type) -> Code:
         if name not in self.variables:
+            kind = self.wider.get(name, kind)
             self.program.declare(kind)
-            safe = name + "_" if name.isascii() else f"v{len(self.variables)}_"  # never a keyword of C++
+            safe = name + "_" if name.isascii() else f"var{len(self.variables)}"  # never a keyword of C++
             self.variables[name] = Code(kind, safe, safe)
             self.declarations.append(f"  {c_type(kind)} {safe}{{}};")
+        self.assigned.add(name)
         return self.variables[name]
 
     def emit(self, py: str, c: str) -> None:
@@ -143,266 +153,204 @@ class _Function:
         self.depth -= 1
         self.c.append("  " * self.depth + "}")
 
-    def visit(self, node: ast.stmt | ast.expr) -> Any:
-        self.line = node.lineno
-        handler = getattr(self, f"on_{type(node).__name__}", None)
-        if handler is None:
-            raise Unsupported(f"Python's {type(node).__name__} is not supported in compiled code")
-        return handler(node)
-
-    def value(self, node: ast.expr) -> Expression:
-        result: Expression = self.visit(node)
-        return result
-
     def statements(self, body: list[ast.stmt]) -> None:
-        before = len(self.py)
         for node in body:
-            self.visit(node)
-        if len(self.py) == before:
+            if self.reachable:
+                self.foreign_callee = None
+                self.visit(node)
+        if not self.py or self.py[-1].endswith(":"):
             self.emit("pass", ";")
 
-    # ---- Statements ----
+    def join(self, paths: list[set[str]]) -> None:
+        """Goes on from the end of any of these paths."""
+        self.reachable, self.assigned = bool(paths), set.intersection(*paths) if paths else set()
 
     def on_Pass(self, node: ast.Pass) -> None:
         pass
-
-    def on_Break(self, node: ast.Break) -> None:
-        self.emit("break", "break;")
-
-    def on_Continue(self, node: ast.Continue) -> None:
-        self.emit("continue", "continue;")
 
     def on_Expr(self, node: ast.Expr) -> None:
         if isinstance(value := self.value(node.value), Code):
             self.emit(value.py, f"{value.c};")
 
+    # ---- Assignments ----
+
+    def store(self, name: str, value: Expression) -> None:
+        if name in self.unrolled:
+            raise Unsupported(f"{name!r} belongs to the loop, and cannot be assigned to")
+        place = self.variable(name, natural(value))
+        if (needed := widened(natural(place), natural(value))) != place.type:
+            raise _TooNarrow(name, needed)
+        value = cast(value, needed)
+        self.emit(f"{place.py} = {value.py}", f"{place.c} = {value.c};")
+
     def assign(self, target: ast.expr, value: Expression) -> None:
         if isinstance(target, ast.Name):
-            place: Expression = self.variable(target.id, natural(value))
-        else:
+            return self.store(target.id, value)
+        place = None
+        if isinstance(target, ast.Attribute):
+            place = self.attribute(self.value(target.value), target.attr, writing=True)
+        elif isinstance(target, ast.Subscript):
             place = self.value(target)
-        if not isinstance(place, Code):
+        if not isinstance(place, Code) or names_of(place) is not None:
             raise Unsupported("this cannot be assigned to")
         value = cast(value, natural(place))
-        py = f"{place.py} = {value.py}"
-        if place.address:
-            py = f"{place.address} = address_of({value.py})"
+        py = f"{place.address} = address_of({value.py})" if place.address else f"{place.py} = {value.py}"
         self.emit(py, f"{place.c} = {value.c};")
 
-    def kept(self, name: str, value: Expression) -> Expression:
+    def kept(self, value: Expression) -> Expression:
         """The value as it is now, whatever is assigned next."""
         if isinstance(value, Static):
             return value
+        name = f"kept{len(self.py)}"
+        if not isinstance(value.type, tuple):
+            natural(value)
         self.emit(f"{name} = {value.py}", f"const auto {name} = {value.c};")
         return Code(value.type, name, name)
 
+    def parts(self, node: ast.expr) -> list[Expression] | Expression:
+        """The values of a tuple, each computed in its turn, or else the one value."""
+        if isinstance(node, ast.Tuple):
+            return [self.kept(self.value(part)) for part in node.elts]
+        value = self.value(node)
+        if isinstance(value, Static):
+            return list(map(lifted, value.value)) if isinstance(value.value, tuple) else value
+        if not isinstance(kinds := value.type, tuple):
+            return value
+        whole = self.kept(value)
+        assert isinstance(whole, Code)
+        return [Code(kind, f"{whole.py}[{index}]", f"{whole.c}.item{index}") for index, kind in enumerate(kinds)]
+
     def on_Assign(self, node: ast.Assign) -> None:
-        (target, *others) = node.targets
-        if others:
-            raise Unsupported("assign to one target at a time")
-        if not isinstance(target, ast.Tuple):
-            return self.assign(target, self.value(node.value))
-        name = f"parts{len(self.py)}"
-        if isinstance(node.value, ast.Tuple) and len(node.value.elts) == len(target.elts):
-            values = [self.kept(f"{name}_{i}", self.value(part)) for i, part in enumerate(node.value.elts)]
-            for part, kept in zip(target.elts, values, strict=True):
-                self.assign(part, kept)
-            return None
-        value = self.value(node.value)
-        if not (isinstance(value, Code) and isinstance(value.type, tuple) and len(value.type) == len(target.elts)):
-            raise Unsupported(f"{len(target.elts)} values are needed here")
-        self.emit(f"{name} = {value.py}", f"const auto {name} = {value.c};")
-        for index, part in enumerate(target.elts):
-            self.assign(part, Code(value.type[index], f"{name}[{index}]", f"{name}.item{index}"))
+        values = self.parts(node.value)
+        if len(node.targets) > 1 and not isinstance(values, list):
+            values = self.kept(values)
+        for target in node.targets:
+            if not isinstance(target, ast.Tuple) and not isinstance(values, list):
+                self.assign(target, values)
+            elif isinstance(target, ast.Tuple) and isinstance(values, list) and len(target.elts) == len(values):
+                for part, value in zip(target.elts, values, strict=True):
+                    self.assign(part, value)
+            else:
+                raise Unsupported("there must be one name on the left for each number on the right")
+
+    def on_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value:
+            self.assign(node.target, self.value(node.value))
 
     def on_AugAssign(self, node: ast.AugAssign) -> None:
-        self.assign(node.target, binary(self.symbol(node.op), self.value(node.target), self.value(node.value)))
+        self.assign(node.target, self.arithmetic(node.op, *self.operands([node.target, node.value])))
+
+    # ---- Control ----
 
     def on_If(self, node: ast.If) -> None:
-        test = self.value(node.test)
-        if isinstance(test, Static):
+        if isinstance(test := self.test(node.test), Static):
             return self.statements(node.body if test.value else node.orelse)
-        test = cast(test, BOOL)
-        with self.block(f"if {test.py}", f"if ({test.c})"):
-            self.statements(node.body)
-        if node.orelse:
-            with self.block("else", "else"):
-                self.statements(node.orelse)
+        before, paths = self.assigned, []
+        for body, py, c in ((node.body, f"if {test.py}", f"if ({test.c})"), (node.orelse, "else", "else")):
+            self.reachable, self.assigned = True, set(before)
+            if body:
+                with self.block(py, c):
+                    self.statements(body)
+            paths += [self.assigned] * self.reachable
+        self.join(paths)
+
+    @contextmanager
+    def loop(self, py: str, c: str, endless: bool = False) -> Iterator[None]:
+        exits = [] if endless else [set(self.assigned)]
+        self.loops.append(exits)
+        with self.block(py, c):
+            yield
+        self.loops.pop()
+        self.join(exits)
+
+    def on_Break(self, node: ast.Break | ast.Continue) -> None:
+        word = type(node).__name__.lower()
+        if (exits := self.loops[-1]) is None:
+            raise Unsupported(f"{word} works only in a while loop or a loop over range()")
+        exits += [self.assigned] * isinstance(node, ast.Break)
+        self.emit(word, f"{word};")
+        self.join([])
+
+    on_Continue = on_Break
 
     def on_While(self, node: ast.While) -> None:
         if node.orelse:
             raise Unsupported("a loop cannot have an else")
-        test = cast(self.value(node.test), BOOL)
-        with self.block(f"while {test.py}", f"while ({test.c})"):
+        test = self.test(node.test)
+        condition = cast(test, BOOL)
+        with self.loop(f"while {condition.py}", f"while ({condition.c})", endless=test == Static(True)):
             self.statements(node.body)
 
     def on_For(self, node: ast.For) -> None:
-        over = node.iter
-        is_range = isinstance(over, ast.Call) and self.value(over.func) == Static(range)
-        if not isinstance(over, ast.Call) or not is_range or node.orelse:
-            raise Unsupported("a for loop goes upwards over range(), and has no else")
-        bounds = [self.value(argument) for argument in over.args]
+        if node.orelse:
+            raise Unsupported("a loop cannot have an else")
+        function = self.value(node.iter.func) if isinstance(node.iter, ast.Call) else None
+        if not (isinstance(node.iter, ast.Call) and isinstance(function, Static) and function.value is range):
+            return self.unroll(node)
+        bounds = self.operands(node.iter.args)
+        if node.iter.keywords or not 1 <= len(bounds) <= 3:
+            raise Unsupported("range() takes one to three numbers")
         start, stop, step = [*[Static(0)] * (len(bounds) == 1), *bounds, Static(1)][:3]
-        if isinstance(step, Static) and step.value <= 0:
-            raise Unsupported("a for loop goes upwards over range()")
+        a, b, by = (cast(self.call(int, [bound]), I64) for bound in (start, stop, step))
+        if step.value < 1 if isinstance(step, Static) else is_foreign(self.function):
+            raise Unsupported("range() goes upwards in compiled code, by a constant step")
         # Loops of a known length are unrolled, so that the arrays which they index stay in registers.
-        unroll = '_Pragma("unroll") ' * all(isinstance(bound, Static) for bound in bounds)
-        a, b, by, i = cast(start, I64), cast(stop, I64), cast(step, I64), f"i{len(self.py)}"
+        unroll, i = '_Pragma("unroll") ' * all(isinstance(bound, Static) for bound in bounds), f"at{len(self.py)}"
         py = f"for {i} in range({a.py}, {b.py}{f', {by.py}' * (len(bounds) == 3)})"
-        with self.block(py, f"{unroll}for (i64 {i} = {a.c}, {i}end = {b.c}; {i} < {i}end; {i} += {by.c})"):
+        with self.loop(py, f"{unroll}for (i64 {i} = {a.c}, {i}end = {b.c}; {i} < {i}end; {i} += {by.c})"):
             self.assign(node.target, Code(I64, i, i))
             self.statements(node.body)
 
+    def unroll(self, node: ast.For) -> None:
+        """Writes the body out for each of some constants."""
+        over = self.value(node.iter)
+        if not isinstance(over, Static) or not isinstance(over.value, tuple | list) or len(over.value) > MOST_UNROLLED:
+            raise Unsupported(f"a for loop goes over range(), or over a tuple of up to {MOST_UNROLLED} constants")
+        outer = self.unrolled
+        self.loops.append(None)
+        for item in over.value:
+            bound = _matched(node.target, item)
+            self.unrolled = outer | bound
+            self.statements(node.body)
+            self.assigned -= bound.keys()
+        self.unrolled = outer
+        self.loops.pop()
+
     def on_Return(self, node: ast.Return) -> None:
-        if node.value is None:
-            return self.emit("return", "return;")
-        value = self.value(node.value)
-        if isinstance(value, Code) and value.type is None:
-            self.emit(value.py, f"{value.c};")
-            return self.emit("return", "return;")
-        if isinstance(value, Code) and isinstance(value.type, tuple):
-            self.gives = value.type
-        elif isinstance(self.gives, tuple):
-            raise Unsupported(f"{len(self.gives)} values are needed here")
+        values = self.parts(node.value) if node.value else Static(None)
+        if not isinstance(values, list) and (values.value if isinstance(values, Static) else values.type) is None:
+            if isinstance(values, Code):
+                self.emit(values.py, f"{values.c};")
+            self.returns_nothing = True
+            self.emit("return", "return;")
         else:
-            self.gives = self.gives or natural(value)
-            value = cast(value, self.gives)
-        self.emit(f"return {value.py}", f"return {value.c};")
+            result = self.result(values)
+            self.emit(f"return {result.py}", f"return {result.c};")
+        self.join([])
 
-    # ---- Expressions ----
-
-    def symbol(self, operator: ast.AST) -> str:
-        if type(operator) not in SYMBOLS:
-            raise Unsupported(f"Python's {type(operator).__name__} is not supported in compiled code")
-        return SYMBOLS[type(operator)]
-
-    def on_Constant(self, node: ast.Constant) -> Expression:
-        return Static(node.value)
-
-    def on_Name(self, node: ast.Name) -> Expression:
-        if node.id in self.variables:
-            return self.variables[node.id]
-        if node.id not in self.outer:
-            raise Unsupported(f"{node.id!r} is not defined. {suggest(node.id, self.variables).rstrip('.')}")
-        return Static(self.outer[node.id])
-
-    def on_Attribute(self, node: ast.Attribute) -> Expression:
-        return self.attribute(self.value(node.value), node.attr)
-
-    def attribute(self, owner: Expression, name: str) -> Expression:
-        if isinstance(owner, Static) and hasattr(owner.value, name):
-            return Static(getattr(owner.value, name))
-        if isinstance(owner, Code) and isinstance(owner.type, Reference):
-            return field(owner, name, language.fields(owner.type.record, self.program.widths)[name])
-        names = owner.type.names if isinstance(owner, Code) and isinstance(owner.type, Pointer) else None
-        if names and (slot := names.slot(name)) is not None:
-            return element(owner, Static(slot))
-        raise Unsupported(f"there is no attribute {name!r}")
-
-    def on_Subscript(self, node: ast.Subscript) -> Expression:
-        return element(self.value(node.value), self.value(node.slice))
-
-    def on_Tuple(self, node: ast.Tuple) -> Expression:
-        parts = [cast(value, natural(value)) for value in map(self.value, node.elts)]
-        if not 2 <= len(parts) <= 4:
-            raise Unsupported("a tuple has two to four values")
-        kind = tuple(map(natural, parts))
-        return Code(kind, f"({', '.join(p.py for p in parts)})", f"{c_type(kind)}{{{', '.join(p.c for p in parts)}}}")
-
-    def on_BinOp(self, node: ast.BinOp) -> Expression:
-        return binary(self.symbol(node.op), self.value(node.left), self.value(node.right))
-
-    def on_UnaryOp(self, node: ast.UnaryOp) -> Expression:
-        value = self.value(node.operand)
-        if isinstance(node.op, ast.Not):
-            return choice(value, Static(False), Static(True)) if isinstance(value, Static) else _negation(value)
-        if isinstance(node.op, ast.Invert):
-            raise Unsupported("~ is not supported in compiled code")
-        return binary("*", Static(-1), value) if isinstance(node.op, ast.USub) else value
-
-    def on_BoolOp(self, node: ast.BoolOp) -> Expression:
-        return _joined([self.value(part) for part in node.values], isinstance(node.op, ast.And))
-
-    def on_Compare(self, node: ast.Compare) -> Expression:
-        values = [self.value(part) for part in (node.left, *node.comparators)]
-        return _joined([binary(self.symbol(op), *values[i : i + 2]) for i, op in enumerate(node.ops)], True)
-
-    def on_IfExp(self, node: ast.IfExp) -> Expression:
-        return choice(self.value(node.test), self.value(node.body), self.value(node.orelse))
-
-    def on_Call(self, node: ast.Call) -> Expression:
-        if node.keywords:
-            raise Unsupported("pass arguments by position")
-        arguments = [self.value(argument) for argument in node.args]
-        if isinstance(node.func, ast.Attribute):
-            owner = self.value(node.func.value)
-            names = owner.type.names if isinstance(owner, Code) and isinstance(owner.type, Pointer) else None
-            if names and (method := names.method(node.func.attr)):
-                return self.call(method, [owner, *arguments])
-        function = self.value(node.func)
-        if not isinstance(function, Static):
-            raise Unsupported("this is not a function")
-        return self.call(function.value, arguments)
-
-    def call(self, function: Any, arguments: list[Expression]) -> Expression:
-        if (kind := language.type_of(function, self.program.widths)) and len(arguments) == 1:
-            return cast(arguments[0], kind)
-        if function in (min, max) and len(arguments) == 2:
-            kind = common(*arguments)
-            return _called("lesser" if function is min else "greater", kind, [cast(a, kind) for a in arguments])
-        if function is abs and len(arguments) == 1:
-            kind = common(arguments[0], arguments[0])
-            return _called("magnitude", kind, [cast(arguments[0], kind)])
-        if isinstance(function, Builtin):
-            return self.builtin(function, arguments)
-        if not inspect.isfunction(function):
-            raise Unsupported(f"{getattr(function, '__name__', function)}() is not supported in compiled code")
-        if len(arguments) != function.__code__.co_argcount:
-            raise Unsupported(f"{function.__name__}() takes {function.__code__.co_argcount} arguments")
-        callee = self.program.add(function, tuple(map(natural, arguments)))
-        return _called(callee.name, callee.gives, list(map(cast, arguments, callee.takes)))
-
-    def builtin(self, function: Builtin, arguments: list[Any]) -> Expression:
-        if function is language.local:
-            kind, length = language.type_of(arguments[0].value, self.program.widths), arguments[1].value
-            assert isinstance(kind, Scalar)
-            name = f"local{len(self.declarations)}"
-            self.declarations.append(f"  {kind.name} {name}[{max(length, 1)}];")
-            return Code(Pointer(kind), f"local_{kind.name}({max(length, 1)})", name)
-        if function is language.view:
-            seen = language.type_of(GenericAlias(language.Array, arguments[0].value), self.program.widths)
-            assert isinstance(seen, Pointer)
-            self.program.declare(seen)
-            return Code(seen, f"as_{pointee(seen).name}({arguments[1].py}, 0)", f"(({c_type(seen)}){arguments[1].c})")
-        if function is language.named:
-            return Code(Pointer(arguments[0].type.element, arguments[1].value), arguments[0].py, arguments[0].c)
-        if function in (language.atomic_add, language.tally):
-            place, kind = binary("+", *arguments[:2]), arguments[0].type.element
-            return _called(function.name, kind, [cast(place, natural(place)), cast(arguments[2], kind)])
-        if len(arguments) != len(function.takes):
-            raise Unsupported(f"this function takes {len(function.takes)} arguments")
-        typed = [cast(a, kind or natural(a)) for a, kind in zip(arguments, function.takes, strict=True)]
-        return _called(function.name, function.gives, typed)
+    def result(self, values: list[Expression] | Expression) -> Code:
+        """In the one type that holds what every return gives."""
+        needed: Gives
+        if not isinstance(values, list) and not isinstance(self.gives, tuple):
+            needed = widened(self.gives or natural(values), natural(values))
+            result = cast(values, needed)
+        else:
+            kinds = self.gives or (tuple(map(natural, values)) if isinstance(values, list) else None)
+            if not (isinstance(values, list) and isinstance(kinds, tuple) and 2 <= len(values) == len(kinds) <= 4):
+                raise Unsupported("every return of a function must give as many values, and at most four")
+            needed = tuple(map(widened, kinds, map(natural, values)))
+            parts = list(map(cast, values, needed))
+            py, c = ", ".join(part.py for part in parts), ", ".join(part.c for part in parts)
+            result = Code(needed, f"({py})", f"{c_type(needed)}{{{c}}}")
+        if self.gives not in (None, needed):
+            raise _TooNarrow(RETURN, needed)
+        self.gives = needed
+        return result
 
 
-def _called(name: str, gives: Type | tuple[Type, ...] | None, arguments: list[Code]) -> Code:
-    return Code(gives, f"{name}({', '.join(a.py for a in arguments)})", f"{name}({', '.join(a.c for a in arguments)})")
-
-
-def _negation(value: Code) -> Code:
-    value = cast(value, BOOL)
-    return Code(BOOL, f"(not {value.py})", f"(!{value.c})")
-
-
-def _joined(values: list[Expression], is_and: bool) -> Expression:
-    if len(values) == 1:
-        return values[0]
-    parts, (py, c) = [cast(value, BOOL) for value in values], (" and ", " && ") if is_and else (" or ", " || ")
-    return Code(BOOL, f"({py.join(p.py for p in parts)})", f"({c.join(p.c for p in parts)})")
-
-
-def _always_returns(body: list[ast.stmt]) -> bool:
-    last = body[-1] if body else None
-    if isinstance(last, ast.If):
-        return _always_returns(last.body) and _always_returns(last.orelse)
-    return isinstance(last, ast.Return)
+def _matched(target: ast.expr, item: Any) -> dict[str, Expression]:
+    if isinstance(target, ast.Name):
+        return {target.id: lifted(item)}
+    if not (isinstance(target, ast.Tuple) and isinstance(item, tuple | list) and len(item) == len(target.elts)):
+        raise Unsupported("the loop must have one name for each value of an item")
+    return {name: value for part in map(_matched, target.elts, item) for name, value in part.items()}

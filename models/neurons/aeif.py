@@ -1,0 +1,144 @@
+"""The adaptive exponential integrate-and-fire neurons (Brette and Gerstner 2005)."""
+
+from typing import Any
+
+import numpy as np
+
+from snn.grid import covering_steps
+from snn.models.model import parameter, port, state, switch
+from snn.models.neurons.inputs import (
+    AlphaConductances,
+    AlphaCurrents,
+    AlphaReceptors,
+    BetaReceptors,
+    ExponentialConductances,
+    ExponentialCurrents,
+)
+from snn.models.solver import Integrated, variable
+from snn.portable.maths import exp
+
+LAST_MOMENT = 1e-5  # ms; a potential that will be infinite this soon has reached V_peak
+
+
+class Adaptive(Integrated):
+    """C_m dV/dt = -g_L (V - E_L) + g_L Delta_T exp((V - V_th) / Delta_T) - w + I
+
+    tau_w dw/dt = a (V - E_L) - w
+
+    At V_peak it fires, V becomes V_reset and w grows by b. With Delta_T = 0 it fires at V_th.
+    """
+
+    C_m = parameter(281.0, "pF", "membrane capacitance", above=0)
+    g_L = parameter(30.0, "nS", "leak conductance", least=0)
+    E_L = parameter(-70.6, "mV", "resting potential")
+    V_th = parameter(-50.4, "mV", "potential at which the upstroke begins")
+    Delta_T = parameter(2.0, "mV", "slope factor of the upstroke", least=0)
+    V_peak = parameter(0.0, "mV", "potential at which it fires")
+    V_reset = parameter(-60.0, "mV", "potential after a spike")
+    t_ref = parameter(0.0, "ms", "refractory period", least=0)
+    a = parameter(4.0, "nS", "subthreshold adaptation")
+    b = parameter(80.5, "pA", "growth of w at a spike")
+    tau_w = parameter(144.0, "ms", "time constant of adaptation", above=0)
+    I_e = parameter(0.0, "pA", "constant input current")
+    gsl_error_tol = parameter(1e-6, "", "tolerance of the solver; float32 gains nothing below 1e-8", above=0)
+    V_m = variable(-70.6, "mV", "membrane potential")
+    w = variable(0.0, "pA", "adaptation current")
+    refractory = state(0.0, "steps", "refractory time left, with the step that is under way", hidden=True)
+    orderings = (("V_reset", "<", "V_peak"), ("V_th", "<=", "V_peak"))
+    bursts = True
+
+    def prepare(self, dt: float) -> None:
+        self.tolerance = np.maximum(self.gsl_error_tol, 1e-8)
+        self.elastance, self.rate_w, self.onset = 1 / self.C_m, 1 / self.tau_w, self.g_L * self.Delta_T
+        self.sharpness = (self.onset > 0) / np.where(self.onset > 0, self.Delta_T, 1)
+        # From here on the upstroke takes no time, and following it would overflow.
+        runaway = self.V_th + self.Delta_T * np.log(self.C_m / np.maximum(self.g_L, 1e-30) / LAST_MOMENT)
+        self.peak = np.minimum(self.V_peak, np.where((self.g_L > 0) | (self.Delta_T == 0), runaway, np.inf))
+        steps = covering_steps(self.t_ref, dt)
+        self.refractory_steps = steps + (steps > 0)
+
+    def slopes(self, d: Any) -> None:
+        potential = self.V_reset if self.refractory > 0 else min(self.V_m, self.peak)
+        upstroke = self.onset * exp((potential - self.V_th) * self.sharpness)
+        inputs = self.synaptic_current(potential) + (self.I_e + self.I_stim)
+        charging = (upstroke - self.g_L * (potential - self.E_L) - self.w + inputs) * self.elastance
+        d.V_m = 0.0 if self.refractory > 0 else charging
+        d.w = (self.a * (potential - self.E_L) - self.w) * self.rate_w
+
+    def fire_at(self, potential: float) -> bool:
+        fires = bool(self.refractory == 0 and self.V_m >= potential)
+        if fires:
+            self.w += self.b
+            self.refractory = self.refractory_steps
+        if fires or self.refractory > 0:
+            self.V_m = self.V_reset
+        return fires
+
+    def before_step(self) -> int:
+        return self.fire_at(self.peak)  # a jump or `Simulation.set` may have put it there
+
+    def after_substep(self) -> int:
+        return self.fire_at(self.peak)
+
+    def after_step(self) -> int:
+        self.refractory = max(self.refractory - 1, 0.0)
+        return False
+
+
+class AeifPscExp(Adaptive, ExponentialCurrents):
+    """Adaptive exponential neuron whose synaptic currents jump by the weight and decay exponentially."""
+
+    name = "aeif_psc_exp"
+
+
+class AeifPscAlpha(Adaptive, AlphaCurrents):
+    """Adaptive exponential neuron whose synaptic currents are alpha functions that peak at the weight."""
+
+    name = "aeif_psc_alpha"
+
+
+class AeifCondExp(Adaptive, ExponentialConductances):
+    """Adaptive exponential neuron whose conductances jump by the weight and decay exponentially."""
+
+    name = "aeif_cond_exp"
+
+
+class AeifCondAlpha(Adaptive, AlphaConductances):
+    """Adaptive exponential neuron whose conductances are alpha functions that peak at the weight."""
+
+    name = "aeif_cond_alpha"
+
+
+class AeifCondAlphaMultisynapse(AlphaReceptors, Adaptive):
+    """Adaptive exponential neuron with any number of receptors, whose conductances are alpha functions."""
+
+    name = "aeif_cond_alpha_multisynapse"
+
+
+class AeifCondBetaMultisynapse(BetaReceptors, Adaptive):
+    """Adaptive exponential neuron with any number of receptors, whose conductances are differences of exponentials."""
+
+    name = "aeif_cond_beta_multisynapse"
+
+
+class AeifPscDelta(Adaptive):
+    """Adaptive exponential neuron whose potential jumps by the weight, at the end of the step in which it arrives."""
+
+    name = "aeif_psc_delta"
+    refractory_input = switch(False, "whether input in the refractory period counts after it, decayed")
+    deferred = state(0.0, "mV", "that input", hidden=True)
+    jump = port("mV", "weights of both signs")
+
+    def prepare(self, dt: float) -> None:
+        super().prepare(dt)
+        self.leak, self.ceiling = dt * self.g_L / self.C_m, np.where(self.Delta_T > 0, self.V_peak, self.V_th)
+
+    def after_step(self) -> int:
+        if self.refractory > 0:
+            self.deferred += self.refractory_input * self.jump * exp(-self.refractory * self.leak)
+        else:
+            self.V_m += self.jump + self.deferred
+            self.deferred = 0.0
+        fires = self.fire_at(self.ceiling)
+        super().after_step()
+        return fires

@@ -1,0 +1,146 @@
+"""The adaptive solver that all non-linear models share: Runge-Kutta 5(4) by Cash and Karp (1990)."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from snn.errors import InputError, suggest
+from snn.models.layout import UNFINISHED
+from snn.models.model import Neuron, state
+from snn.portable.language import Slot, Unsupported, f32, i32, local, named, sqrt, view
+
+# For each stage, the weights of the slopes before it. Their sum is its time.
+STAGES = (
+    (),
+    (1 / 5,),
+    (3 / 40, 9 / 40),
+    (3 / 10, -9 / 10, 6 / 5),
+    (-11 / 54, 5 / 2, -70 / 27, 35 / 27),
+    (1631 / 55296, 175 / 512, 575 / 13824, 44275 / 110592, 253 / 4096),
+)
+FIFTH_ORDER = (37 / 378, 0, 250 / 621, 125 / 594, 0, 512 / 1771)
+FOURTH_ORDER = (2825 / 27648, 0, 18575 / 48384, 13525 / 55296, 277 / 14336, 1 / 4)
+ERROR = tuple(fifth - fourth for fifth, fourth in zip(FIFTH_ORDER, FOURTH_ORDER, strict=True))
+
+SHORTEST = 1e-4  # of dt; a substep this short is taken whatever its error, so that every step ends
+# A variable may also be wrong by what it changes in tolerance x this many ms. In the upstroke of a spike
+# only the timing matters, and this saves most of the substeps there.
+HORIZON = 10.0
+
+
+def variable(default: float, unit: str = "", meaning: str = "", **rules: Any) -> Any:
+    """A state that follows a differential equation."""
+    return state(default, unit, meaning, integrated=True, **rules)
+
+
+class _Slopes:
+    """Names the derivatives after their variables."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def find(self, name: str, writing: bool, after: type | None) -> Slot:
+        if name not in self.names:
+            raise Unsupported(f"{name!r} is not declared with variable(), so it has no slope. {suggest(name, self)}")
+        return Slot(self.names.index(name))
+
+
+class Integrated(Neuron):
+    """A neuron with differential equations. Each neuron finds its own substeps, so ranks and backends agree."""
+
+    substep = state(0.0, "ms", "length to try next, or 0 for a whole step", hidden=True)
+    time_left = state(0.0, "ms", "of the step that is under way", hidden=True)
+    fired = state(0.0, "spikes", "so far in that step", hidden=True)
+    tolerance: Any = 1e-6  # of each substep, both absolute and relative
+
+    slope_names: ClassVar[_Slopes] = _Slopes(())
+    places: ClassVar[tuple[int, ...]] = ()  # of the variables, which come first in the layout
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.slope_names = _Slopes(tuple(name for name, quantity in cls.quantities.items() if quantity.integrated))
+        cls.places = tuple(range(len(cls.slope_names.names)))
+
+    @classmethod
+    def specialised(cls, given: Any, owner: str) -> Any:
+        if cls.slopes is Integrated.slopes or not cls.places:
+            raise InputError(f"Model {cls.name} needs a state made with variable(), and a method slopes(self, d).")
+        return super().specialised(given, owner)
+
+    def slopes(self, d: Any) -> None:
+        """Sets `d.x` to the derivative of each variable x, per ms. It must leave the state alone."""
+        raise NotImplementedError
+
+    def before_step(self) -> int:
+        """Gives a number of spikes, as the next two do."""
+        return False
+
+    def after_substep(self) -> int:
+        """For a reset that cannot wait until the step ends."""
+        return False
+
+    def after_step(self) -> int:
+        return False
+
+    def synaptic_current(self, potential: float) -> Any:
+        """Of all channels, at the time that the solver is looking at."""
+        total = 0.0
+        for channel in self.channels:
+            total += channel.current(potential, self.dt - self.time_left)
+        return total
+
+    def step(self) -> int:
+        """Tries one substep; the layout calls it until the step is finished."""
+        if self.time_left == 0:
+            self.time_left = self.dt
+            self.fired = self.before_step()
+        if self.try_substep():
+            spikes = self.after_substep()
+            self.fired += spikes
+            self.substep = 0.0 if spikes else self.substep
+        if self.time_left > 0:
+            return i32(UNFINISHED)
+        for channel in self.channels:
+            channel.advance()
+        spikes = self.after_step()
+        return i32(self.fired + spikes)
+
+    def try_substep(self) -> bool:
+        """Advances the variables and the time, unless the error is too large. Either way it adapts the length."""
+        y, left, shortest = view(f32, self), self.time_left, SHORTEST * self.dt
+        planned = self.substep if self.substep > 0 else self.dt
+        h = min(planned, left)
+        start, slopes = local(f32, len(self.places)), local(f32, len(STAGES) * len(self.places))
+        for i in self.places:
+            start[i] = y[i]
+        for stage, weights in enumerate(STAGES):
+            self.time_left = left - sum(weights) * h
+            for i in self.places:
+                slopes[stage * len(self.places) + i] = 0.0
+                if stage:
+                    total = weights[0] * slopes[i]
+                    for j, weight in enumerate(weights):
+                        if j:
+                            total += weight * slopes[j * len(self.places) + i]
+                    y[i] = start[i] + h * total
+            self.slopes(named(slopes + stage * len(self.places), self.slope_names))
+
+        excess = 0.0  # the sum of the errors, each in units of what is allowed
+        for i in self.places:
+            total, error = 0.0, 0.0
+            for j, weight in enumerate(FIFTH_ORDER):
+                total += weight * slopes[j * len(self.places) + i]
+                error += ERROR[j] * slopes[j * len(self.places) + i]
+            y[i] = start[i] + h * total
+            excess += abs(h * error) / (self.tolerance * (1.0 + abs(start[i]) + HORIZON * abs(slopes[i])))
+        accepted = bool(excess <= 1 or h <= shortest)
+        for i in self.places:
+            y[i] = y[i] if accepted else start[i]
+        self.time_left = left - h if accepted else left
+
+        factor = min(max(0.2, 0.85 / sqrt(sqrt(excess))), 5.0)  # NaN gives 0.2
+        following = max(h * factor, planned) if h < planned and factor >= 1 else h * factor
+        self.substep = min(max(following, shortest), self.dt)
+        return accepted

@@ -1,0 +1,88 @@
+"""What stands in for the functions of Python, `math` and NumPy in portable code."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from snn.portable import maths
+from snn.portable.language import f32, i64, rint, sqrt
+
+LARGEST_WHOLE = 2.0**62
+
+
+def floor(x: f32) -> f32:
+    nearest = f32(rint(x))
+    return nearest - 1.0 if nearest > x else nearest
+
+
+def ceil(x: f32) -> f32:
+    return -floor(-x)
+
+
+def truncated(x: f32) -> i64:
+    """int(x). A bare cast of NaN or of a huge number differs between CPUs and GPUs."""
+    return i64(max(min(x, LARGEST_WHOLE), -LARGEST_WHOLE)) if x == x else 0
+
+
+def whole_quotient(a: i64, b: i64) -> i64:
+    """Python's a // b, but 0 where b is."""
+    size = abs(a) if (a < 0) == (b < 0) else abs(a) + abs(b) - 1
+    return 0 if b == 0 else size // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def whole_remainder(a: i64, b: i64) -> i64:
+    return a - whole_quotient(a, b) * b
+
+
+def quotient(a: f32, b: f32) -> f32:
+    return floor(a / b)
+
+
+def remainder(a: f32, b: f32) -> f32:
+    return a - floor(a / b) * b
+
+
+def signed_power(x: f32, y: f32) -> f32:
+    """A negative number has only whole powers."""
+    size = maths.power(abs(x) if y == floor(y) else x, y)
+    return -size if x < 0 and remainder(y, 2.0) == 1 else size
+
+
+def log10(x: f32) -> f32:
+    return maths.log(x) * (1 / math.log(10))
+
+
+def sinh(x: f32) -> f32:
+    return 0.5 * (maths.expm1(x) - maths.expm1(-x))
+
+
+def cosh(x: f32) -> f32:
+    return 0.5 * (maths.exp(x) + maths.exp(-x))
+
+
+def sign(x: f32) -> f32:
+    return 1.0 if x > 0 else -1.0 if x < 0 else x
+
+
+def clip(x: Any, low: Any, high: Any) -> Any:
+    return min(max(x, low), high)
+
+
+def where(test: Any, yes: Any, no: Any) -> Any:
+    return yes if test else no
+
+
+# These have the same name in `math` and in NumPy.
+SHARED: dict[str, Any] = {
+    "exp": maths.exp, "expm1": maths.expm1, "log": maths.log, "log10": log10, "sqrt": sqrt,
+    "sin": maths.sin, "cos": maths.cos, "sinh": sinh, "cosh": cosh, "tanh": maths.tanh,
+    "floor": floor, "ceil": ceil, "fabs": abs, "pow": pow,
+}  # fmt: skip
+NUMPY_ONLY: dict[str, Any] = {"abs": abs, "minimum": min, "maximum": max, "sign": sign, "clip": clip, "where": where}
+
+STAND_INS: dict[Any, Any] = {
+    round: rint,
+    **{getattr(math, name): function for name, function in SHARED.items()},
+    **{getattr(np, name): function for name, function in (SHARED | NUMPY_ONLY).items()},
+}
