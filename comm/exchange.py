@@ -31,6 +31,11 @@ class Exchange:
     def pretend(self, stand_in: StandIn) -> None:
         self._stand_in = stand_in
 
+    def echo(self, alone: Any, allocate: Allocate) -> None:
+        """In a dry run, sends each neighbour's message to this process itself, so that MPI's own cost is paid."""
+        itself = [0] * len(self._outbox.neighbours)
+        self._channels.append((PointToPoint(alone, itself, itself, allocate), slice(len(itself))))
+
     def post(self, packets: Packets, base: int, begin: int, end: int) -> None:
         began = time.perf_counter()
         outgoing = self._outbox.sort(packets)

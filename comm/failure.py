@@ -17,18 +17,22 @@ PATIENCE = 10  # seconds to wait for MPI to start, which it does only once every
 DRAIN = 0.2  # seconds for the launcher to pass the message on
 
 
-def abort(message: str, status: int = 1) -> NoReturn:
+def abort(message: str, status: int = 1, rank: int | None = None) -> NoReturn:
+    """`rank` is the one at fault, if that is another."""
     mpi = started_mpi()
-    rank = mpi.COMM_WORLD.rank if mpi else launched_rank()
-    if rank:
+    own = mpi.COMM_WORLD.rank if mpi and mpi.COMM_WORLD.size > 1 else launched_rank()
+    if own:
         time.sleep(COURTESY)
-    sys.stdout.flush()
-    sys.stderr.write(f"snn: rank {rank} failed, so the job ends.\n{message.rstrip()}\n")
-    sys.stderr.flush()
+    report = f"snn: rank {own if rank is None else rank} failed, so the job ends.\n{message.rstrip()}\n"
+    for stream, text in ((sys.stdout, ""), (sys.stderr, report)):
+        with contextlib.suppress(OSError, ValueError):  # a full disk or a closed file must not keep the job alive
+            stream.write(text)
+            stream.flush()
     time.sleep(DRAIN)
     if not mpi:
         # The others may be waiting for this rank to start MPI, and not every launcher ends them by itself.
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        with contextlib.suppress(ValueError):  # only the main thread may
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.alarm(PATIENCE)
         with contextlib.suppress(SnnError):
             mpi = load_mpi()

@@ -1,7 +1,9 @@
 """What the launcher says about this process, before MPI is started."""
 
 import os
+import re
 import sys
+from pathlib import Path
 from typing import Any
 
 from snn.errors import SnnError
@@ -9,6 +11,8 @@ from snn.errors import SnnError
 # The nearest launcher comes first: mpiexec inside a SLURM job also has SLURM's variables.
 SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID")
+LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID")
+LOCAL_SIZES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE", "SLURM_STEP_TASKS_PER_NODE")
 CORE_LIMITS = ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -30,6 +34,28 @@ def may_have_company() -> bool:
     """A process that was started alone needs no MPI library, and does not wait for one to start."""
     size, name = launched_size()
     return size > 1 if name else bool(_numbers(RANKS[:-1]))
+
+
+def place_on_node() -> tuple[int, int]:
+    """This process's number among those that were started on its node, and how many those are."""
+    if not may_have_company():
+        return 0, 1
+    sizes = next((os.environ[name] for name in LOCAL_SIZES if name in os.environ), "1")
+    most = max(map(int, re.findall(r"(?:^|,)(\d+)", sizes)), default=1)  # SLURM lists all nodes, as in 4(x2),3
+    return next(iter(_numbers(LOCAL_RANKS).values()), 0), most
+
+
+def launcher_ignores_exits() -> bool:
+    """The mpiexec of MPICH and of Intel MPI lets a job go on if a rank exits before it has started MPI."""
+    parent = Path(f"/proc/{os.getppid()}/comm")
+    return may_have_company() and parent.exists() and parent.read_text().strip().endswith("pmi_proxy")
+
+
+def memory_limit() -> int | None:
+    """The bytes that SLURM grants the job on this node."""
+    given = _numbers(("SLURM_MEM_PER_NODE", "SLURM_MEM_PER_CPU", "SLURM_CPUS_ON_NODE")).get
+    megabytes = given("SLURM_MEM_PER_NODE") or given("SLURM_MEM_PER_CPU", 0) * given("SLURM_CPUS_ON_NODE", 0)
+    return megabytes << 20 or None
 
 
 def core_limit() -> int | None:

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from snn.backends.device import Device
-from snn.comm.routes import Routes
+from snn.comm.routes import Offer, Routes, neighbours_of
 from snn.connectivity.layout import Layout
-from snn.connectivity.replay import replay_cost, used_sources
+from snn.connectivity.replay import is_drawn, replay_cost, used_sources
 from snn.description.nodes import overlap
 from snn.packets import ID_SHIFT, NO_PACKETS, Packets
 from snn.portable.language import Array, Record, i64, u8, u64
@@ -35,17 +35,23 @@ def sort_spike(index: i64, sorting: Sorting, packets: Array[u64], count: i64, ou
         sorting.counts[destination] += wanted[destination >> 3] >> (destination & 7) & 1
 
 
-class Outbox:
+def cost_of_replay(routes: Routes, offers: list[Offer]) -> float:
+    return sum(replay_cost(p, routes.placement.spreads[p.post], receivers) for p, receivers, _ in offers)
+
+
+def is_affordable(cost: float, layout: Layout) -> bool:
     """At level 0, a rank replays its neighbours' draws to learn which of its neurons they use, unless that
-    would cost more than its own construction. Otherwise it sends all that a projection names.
+    would cost more than its own construction, which draws every synapse twice.
     """
+    return 0 < cost <= 2 * layout.synapses
+
+
+class Outbox:
+    """Without a replay, a rank sends the spikes of all neurons that a projection names."""
 
     def __init__(self, routes: Routes, rank: int, layout: Layout, level: int, device: Device, host: Device) -> None:
         self._host, offers = host, routes.offers_of(rank)
-        self.neighbours: list[int] = (
-            np.unique(np.concatenate([[], *(ranks for _, ranks, _ in offers)])).astype(int).tolist()
-        )
-        self.groups = [group for group in routes.groups if rank in group.members]
+        self.neighbours, self.groups = neighbours_of(offers), routes.groups_of(rank)
         destinations = len(self.neighbours) + len(self.groups)
         stride = -(-destinations // 8)
         self._wanted = host.zeros(layout.neurons * stride, np.uint8)
@@ -56,12 +62,13 @@ class Outbox:
             bits[chosen] = True
             wanted[part_neurons] |= np.packbits(bits, bitorder="little")
 
-        self.replays = level == 0 and replay_cost(offers, routes.placement) <= layout.synapses
+        self.replays = level == 0 and is_affordable(cost_of_replay(routes, offers), layout)
         for projection, ranks, sources in offers:
             part, places = layout.parts[projection.pre], np.searchsorted(self.neighbours, ranks)
-            if not self.replays:
-                mark(sources + part.first_neuron - part.share.start, places)
-            for other, place in zip(ranks.tolist(), places, strict=True) if self.replays else ():
+            if not (self.replays and is_drawn(projection)):
+                mark(part.first_neuron + sources, places)
+                continue
+            for other, place in zip(ranks.tolist(), places, strict=True):
                 targets = routes.placement.spreads[projection.post].share(other)
                 mark(part.first_neuron + used_sources(projection, part.share, targets, device, layout), place)
         for place, group in enumerate(self.groups, len(self.neighbours)):
@@ -85,8 +92,6 @@ class Outbox:
             destinations=destinations,
             counts=host.address(self._counts),
         )
-        if destinations:
-            host.prepare(sort_spike)
 
     def sort(self, packets: Packets) -> list[Packets]:
         """The packets for each neighbour, then those for each group."""

@@ -31,22 +31,18 @@ class DryRun:
 
 def heard_ids(routes: Routes, rank: int) -> list[range]:
     """The global ids of other ranks' neurons whose spikes a rank is sent."""
-    spreads = routes.placement.spreads
     spans: dict[Population, range] = {}
-    for group in routes.groups:
-        if rank in group.members:
-            spans |= {population: routes.named_sources(population) for population in group.populations}
-    for crossing in routes.direct:
-        pre, named = (
-            crossing.projection.pre,
-            crossing.projection.named_sources(spreads[crossing.projection.post].share(rank)),
-        )
-        if named:
+    for group in routes.groups_of(rank):
+        spans |= {population: routes.named_sources(population) for population in group.populations}
+    shares = routes.placement.shares(rank)
+    for projection in (crossing.projection for crossing in routes.direct if crossing.projection.post in shares):
+        if named := projection.named_sources(shares[projection.post]):
+            pre = projection.pre
             known = spans.get(pre, named)
             spans[pre] = range(min(known.start, named.start), max(known.stop, named.stop))
     heard = []
     for population, span in spans.items():
-        own = spreads[population].share(rank)
+        own = shares.get(population, range(0))
         for part in (overlap(span, range(own.start)), overlap(span, range(own.stop, population.size))):
             if part:
                 heard.append(range(population.first_id + part.start, population.first_id + part.stop))

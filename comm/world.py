@@ -1,43 +1,52 @@
 """The ranks of a job, and what they do together outside the exchange of spikes."""
 
-import atexit
+import os
 import socket
+import time
 from collections.abc import Iterator
 from typing import Any
 
 from snn.backends.cpu import usable_cores
-from snn.comm.failure import abort
-from snn.comm.launch import core_limit, launched_size, load_mpi, may_have_company, started_mpi
+from snn.comm import departures
+from snn.comm.launch import core_limit, launched_size, load_mpi, may_have_company, place_on_node, started_mpi
 from snn.errors import InputError, SnnError
-
-EXIT = "end its script"
 
 
 class World:
     """One rank, or all those of an MPI communicator."""
 
     def __init__(self, comm: Any = None) -> None:
-        self.comm: Any = comm.Dup() if comm is not None and comm.size > 1 else None
+        self.comm: Any = departures.join(comm) if comm is not None and comm.size > 1 else None
         self.rank: int = self.comm.rank if self.comm else 0
         self.size: int = self.comm.size if self.comm else 1
         self.host = socket.gethostname()
-        self.local_rank, cores = 0, usable_cores()
-        neighbours = [cores]
+        self.seconds_waited = 0.0
+        cores = usable_cores()
+        on_node = {self.rank: cores}
         if self.comm:
             node = self.comm.Split_type(load_mpi().COMM_TYPE_SHARED)
-            self.local_rank, neighbours = node.rank, node.allgather(cores)
+            on_node = dict(node.allgather((self.rank, cores)))
             node.Free()
-            atexit.register(self._leave)
-        self.local_size = len(neighbours)
-        self._fair_cores = max(1, len(cores) // sum(bool(cores & other) for other in neighbours))
+        self.local_ranks = list(on_node)
+        self.local_rank = self.local_ranks.index(self.rank)
+        self._fair_cores = len(cores) // sum(bool(cores & other) for other in on_node.values())
+        launched_rank, launched = place_on_node()
+        if self.size < launched_size()[0]:  # the rest of the job needs GPUs and cores too
+            self.local_rank = launched_rank
+            self._fair_cores = min(self._fair_cores, (os.cpu_count() or 1) // launched)
 
     @property
     def cores(self) -> int:
         """How many threads this rank can keep busy without taking cores from the others on its node."""
-        return min(self._fair_cores, core_limit() or self._fair_cores)
+        return max(1, min(self._fair_cores, core_limit() or self._fair_cores))
 
     def allgather(self, value: Any) -> list[Any]:
-        return list(self.comm.allgather(value)) if self.comm else [value]
+        if not self.comm:
+            return [value]
+        began = time.perf_counter()
+        values = list(self.comm.allgather(value))
+        self.seconds_waited += time.perf_counter() - began
+        return values
 
     def check_in(self, intent: str, value: Any = None) -> list[Any]:
         """Makes sure that all ranks are about to do the same thing, and gives each one's value.
@@ -45,16 +54,15 @@ class World:
         Everything that ranks do together begins here, and so does their exit. A rank that strays is
         therefore noticed, rather than waited for.
         """
+        if self.comm:
+            departures.roll_call(self.comm, intent)
         intents, values = zip(*self.allgather((intent, value)), strict=True)
-        if len(set(intents)) > 1 and intent != EXIT:
+        if len(set(intents)) > 1:
             other = next(rank for rank, its in enumerate(intents) if its != intents[0])
-            message = (
+            raise SnnError(
                 f"Rank 0 is about to {intents[0]}, but rank {other} is about to {intents[other]}. "
                 "Every rank must make the same calls, with the same network."
             )
-            if EXIT in intents:
-                abort(message)
-            raise SnnError(message)
         return list(values)
 
     def collect(self, value: Any) -> Iterator[Any]:
@@ -65,10 +73,6 @@ class World:
         yield value
         for rank in range(1, self.size):
             yield self.comm.recv(source=rank)
-
-    def _leave(self) -> None:
-        if started_mpi():
-            self.check_in(EXIT)
 
 
 _worlds: list[tuple[Any, World]] = []
@@ -86,8 +90,9 @@ def world_of(comm: Any = None) -> World:
                 f"({mpi_library()}). Use that library's own mpiexec, or srun --mpi=pmi2 or --mpi=pmix. "
                 "For independent simulations, pass comm=MPI.COMM_SELF."
             )
-    elif comm is not None and not hasattr(comm, "Split_type"):
+    elif comm is not None and not (hasattr(comm, "Split_type") and comm):  # COMM_NULL is false
         raise InputError(f"comm must be a communicator of mpi4py, not {comm!r:.80}.")
+    departures.note_simulation()
     if comm is None or comm.size == 1:
         return World()
     for known, world in _worlds:

@@ -1,7 +1,5 @@
 """Draws another rank's synapses again, to learn without a message which of this rank's neurons it uses."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,23 +7,33 @@ from snn.backends.device import Device
 from snn.connectivity.layout import Layout
 from snn.connectivity.pieces import Drawer, Frame
 from snn.connectivity.place import count_rows
-from snn.description.placement import Placement
+from snn.description.placement import Spread
 from snn.description.projections import Projection
 from snn.description.rules import Pattern
 
 
-def replay_cost(offers: list[tuple[Projection, Any, Any]], placement: Placement) -> float:
-    """How many synapses a rank would draw for the receivers in `Routes.offers_of`."""
-    cost = 0.0
-    for projection, receivers, _ in offers:
-        spread = placement.spreads[projection.post]
-        if projection.rule.pattern == Pattern.SOME_TARGETS:  # drawn whole, for each receiver
-            cost += projection.expected * len(receivers)
-        elif len(receivers) > 64:  # they are many, so their shares are about equal
-            cost += projection.expected * len(receivers) / (len(receivers) + 1)
-        else:
-            cost += sum(projection.expected_within(spread.share(rank)) for rank in receivers.tolist())
-    return cost
+def is_drawn(projection: Projection) -> bool:
+    """Whether chance decides which of the sources that it names are used."""
+    return projection.rule.pattern not in (Pattern.PAIRED, Pattern.EVERY_SOURCE)
+
+
+def replay_cost(projection: Projection, spread: Spread, receivers: NDArray[np.int64]) -> float:
+    """How many synapses a rank draws to replay those onto some ranks. `spread` is that of the targets."""
+    if not is_drawn(projection):
+        return 0.0
+    if projection.rule.pattern == Pattern.SOME_TARGETS:  # drawn whole, for each receiver
+        return projection.expected * len(receivers)
+    return float(expected_by_rank(projection, spread)[np.searchsorted(spread.ranks, receivers)].sum())
+
+
+def expected_by_rank(projection: Projection, spread: Spread) -> NDArray[np.float64]:
+    """The mean number of synapses on each of the ranks of its targets' spread."""
+    targets = projection.ends.targets
+    if isinstance(targets, range):
+        before = np.clip(-((targets.start - spread.bounds) // targets.step), 0, len(targets))
+    else:
+        before = np.searchsorted(targets, spread.bounds)
+    return np.asarray((before[1:] - before[:-1]) * (projection.expected / max(1, len(targets))))
 
 
 def used_sources(
@@ -36,7 +44,7 @@ def used_sources(
     drawer = Drawer(device, layout.seed, layout.dt, 0, delay_bits, delay_bits)
     counts = device.zeros(len(sources), np.int64)
     for chunk in drawer.chunks([Frame(projection, cells=0)], targets, device.chunk):
-        keys = drawer.keys(chunk, sources)
+        keys = drawer.keys(chunk, sources, with_delays=False)
         device.launch(count_rows, len(keys), keys, delay_bits, counts, sources.start, work=0)
         del keys
     return np.flatnonzero(device.download(counts))

@@ -60,6 +60,7 @@ def _publish(path: Path, text: str) -> None:
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent) as draft:
             draft.write(text)
             draft.flush()
+            os.fsync(draft.fileno())  # or other nodes of a network file system might read it empty
             with contextlib.suppress(FileExistsError):
                 os.link(draft.name, path)
     except OSError as error:

@@ -1,9 +1,10 @@
 """All that is decided about one rank before anything is allocated."""
 
 from snn.comm.routes import Routes
-from snn.connectivity.inlets import plan_inlets
+from snn.connectivity.inlets import Inlet, plan_inlets
 from snn.connectivity.layout import Layout
 from snn.description.network import Network
+from snn.description.nodes import Population
 from snn.description.placement import Placement
 from snn.engine.strategy import Gpu, Strategy, for_cpu, for_gpu
 from snn.recording.recorder import longest_stretch
@@ -17,10 +18,12 @@ SMALLEST_CPU_TILE = 512  # neurons that are worth a thread
 class Blueprint:
     """What all ranks have in common."""
 
-    def __init__(self, network: Network, ranks: int, options: Options) -> None:
+    def __init__(
+        self, network: Network, ranks: int, options: Options, inlets: dict[Population, Inlet] | None = None
+    ) -> None:
         self.network, self.options = network, options
         self.placement = Placement(network, ranks)
-        self.inlets = plan_inlets(network)
+        self.inlets = inlets or plan_inlets(network)  # the same on any number of ranks
         self.routes = Routes(network, self.placement, options.exchange)
         self.longest_stretch = min(LONGEST_STRETCH, longest_stretch(network._recordings))
 

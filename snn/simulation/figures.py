@@ -28,6 +28,7 @@ def figures_of(rank: Rank, recording_seconds: float = 0.0) -> Figures:
     share, exchange = rank.share, rank.exchange
     digest, *counts = share.stepper.read("totals").tolist() if share else [0]
     seconds = dict.fromkeys(TIMERS, 0.0) | exchange.seconds | (share.stepper.seconds if share else {})
+    seconds["waiting"] += rank.waited_seconds
     return Figures(
         share.rows.count if share else 0,
         share.images.count if share else 0,

@@ -7,15 +7,17 @@ from snn.backends.choice import choose_device
 from snn.backends.cpu import Cpu
 from snn.backends.cuda import Cuda
 from snn.comm.exchange import Exchange
-from snn.comm.outbox import Outbox
+from snn.comm.outbox import Outbox, sort_spike
 from snn.comm.stand_in import StandIn, heard_ids
 from snn.comm.world import World
+from snn.connectivity.rows import compile_construction
 from snn.description.network import Network
 from snn.engine.generators import Generators
 from snn.engine.share import Share
 from snn.engine.strategy import Gpu
 from snn.simulation.blueprint import Blueprint
 from snn.simulation.options import Options
+from snn.simulation.refusal import Room
 
 
 class Rank:
@@ -23,18 +25,19 @@ class Rank:
         self.world, dry_run, threads = world, options.dry_run, options.threads or world.cores
         self.number, ranks = (dry_run.rank, dry_run.ranks) if dry_run else (world.rank, world.size)
         self.device = choose_device(options.backend, world.local_rank, threads)
+        self._waited_before = world.seconds_waited
         self.host = Cpu(threads)  # on the cpu backend too, so that the two kinds of memory are counted apart
+
+        device, level, gpu = self.device, options.memory_level, None
+        if isinstance(device, Cuda):
+            gpu = Gpu(device.multiprocessors, device.block, device.shared_bytes, device.cache_bytes)
+        room = Room(device, self.host, gpu, [self.number] if dry_run else world.local_ranks)
 
         began = time.perf_counter()
         self.blueprint = plan = Blueprint(network, ranks, options)
-        self.layout = layout = plan.layout(self.number)
-        device, level = self.device, options.memory_level
-        gpu = (
-            Gpu(device.multiprocessors, device.block, device.shared_bytes, device.cache_bytes)
-            if isinstance(device, Cuda)
-            else None
-        )
-        self.strategy = plan.strategy(layout, gpu, threads)
+        forecast = room.admit(plan, self.number)
+        self.layout, self.strategy = layout, _ = forecast.layout, forecast.strategy
+        self.compile_seconds = self._compile()
         self.generators = Generators(network, self.host)
         outbox = Outbox(plan.routes, self.number, layout, level, device, self.host)
         self.exchange = Exchange(outbox)
@@ -51,8 +54,21 @@ class Rank:
                 outbox.is_sent,
                 plan.longest_stretch,
             )
-        self.compile_seconds = self.share.compile_seconds if self.share else 0.0
+        self.compile_seconds += self.share.compile_seconds if self.share else 0.0
         self.build_seconds = time.perf_counter() - began - self.compile_seconds
+
+    def _compile(self) -> float:
+        """Compiles what the outbox needs, and gives the seconds that this took."""
+        began = time.perf_counter()
+        if self.blueprint.interval:
+            self.host.prepare(sort_spike)
+            compile_construction(self.device, self.layout)
+        return time.perf_counter() - began
+
+    @property
+    def waited_seconds(self) -> float:
+        """For other ranks, at the meetings between stretches of steps."""
+        return self.world.seconds_waited - self._waited_before
 
     @property
     def gpu_place(self) -> tuple[str, str] | None:
@@ -61,6 +77,7 @@ class Rank:
     def join(self, gpu_places: list[tuple[str, str] | None]) -> None:
         """All ranks call this together, with every rank's `gpu_place`."""
         plan, dry_run = self.blueprint, self.blueprint.options.dry_run
+        self._waited_before = self.world.seconds_waited
         sharers = [rank for rank, place in enumerate(gpu_places) if place and place == self.gpu_place]
         if len(sharers) > 1 and sharers[0] == self.world.rank:
             warnings.warn(

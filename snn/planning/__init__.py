@@ -1,0 +1,1 @@
+"""Sizes a job before it is submitted."""
