@@ -39,6 +39,7 @@ class Layout:
             raise InputError(f"Model {model.name} has no port for its input. Declare one, as in `weights = port()`.")
         self.model, self.ports = model, model.having("port")
         self.states = tuple(sorted(model.having("state"), key=lambda name: not model.quantities[name].integrated))
+        self.has_substeps = any(quantity.integrated for quantity in model.quantities.values())
         self.constants: tuple[str, ...] = ()  # those that the compiled code reads, which translating it finds
         defaults = {name: model.quantities[name].default for name in model.having("parameter")}
         self.known = self._prepared(defaults, 0.1, f"Model {model.name}").keys()
@@ -162,7 +163,6 @@ class _Scope:
 
 def _entries(layout: Layout) -> tuple[Any, Any, Any]:
     model, scope, states = layout.model, layout.scope, tuple(range(len(layout.states)))
-    has_substeps = any(quantity.integrated for quantity in model.quantities.values())
 
     def receive_input(values: Array[f32]) -> None:
         named(values, scope).receive()
@@ -186,7 +186,7 @@ def _entries(layout: Layout) -> tuple[Any, Any, Any]:
             if spikes != UNFINISHED:
                 return spikes
 
-    return receive_input, attempt_step, take_step if has_substeps else attempt_step
+    return receive_input, attempt_step, take_step if layout.has_substeps else attempt_step
 
 
 @memo
