@@ -5,10 +5,12 @@ The description alone decides this, so the sums are the same on every rank and b
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from snn.description.distributions import Distribution
 from snn.description.network import Network
@@ -18,9 +20,13 @@ from snn.description.rules import Pattern
 from snn.description.tables import mean_magnitude
 from snn.errors import InputError
 from snn.models.model import Neuron
+from snn.models.plastic import GROWTH
 
 RESOLUTION = 1e-4  # the coarsest unit, relative to the smallest mean weight
 FINE = 2.0**-24  # a unit finer than this, relative to a weight, shows nothing more of a float32
+AMPLE = 2.0**-17  # beyond this, bits go to room for stronger weights
+ROOM_BITS = 4
+ROUNDING = 1 + 2.0**-20  # weights are rounded to float32
 MULTIPLICITY_BITS = 22  # a source may send up to 2**22 spikes in one step
 SHARED_BITS = 3  # precision that a population gives up in order to share rows with others
 
@@ -33,8 +39,14 @@ class Inlet:
     signed: bool = False  # the second port takes the negative weights
     exponent: int = 0  # a cell counts in units of 2**-exponent
     wide: bool = False  # 32 bits are too few
-    limit: float = math.inf  # how many times as strong every weight could be without an overflow
     first_global_cell: int = 0  # as if one rank held the whole network
+    # For each source population: a bound on the spikes that reach a cell at once, and on the sums of
+    # their negative and of their positive weights.
+    loads: dict[Population, NDArray[np.float64]] = field(default_factory=dict)
+
+    def holds(self, loads: Iterable[NDArray[np.float64]]) -> bool:
+        count, *totals = sum(loads, np.zeros(3))
+        return bool(max(totals) * ROUNDING * 2.0**self.exponent <= 2.0 ** (63 if self.wide else 31) - count)
 
     def port(self, projection: Projection, negative: Any) -> Any:
         """For one weight or for an array of them."""
@@ -61,7 +73,6 @@ def plan_inlets(network: Network) -> dict[Population, Inlet]:
     for population in sorted(coarsest, key=lambda population: inlets[population].exponent):
         inlet = inlets[population]
         if max(coarsest[population], inlet.exponent - SHARED_BITS) <= shared:
-            inlet.limit *= 2.0 ** (inlet.exponent - shared)
             inlet.exponent = int(shared)
         shared = inlet.exponent
     return inlets
@@ -98,6 +109,8 @@ def _most_input(projection: Projection) -> float:
 
 
 def _typical(projection: Projection) -> float:
+    if projection.plastic and projection.plastic.model.learns and not any(projection.weight_extremes):
+        return max(map(abs, projection.weight_reach)) / GROWTH
     if isinstance(projection.weight, Distribution):
         return mean_magnitude(projection.weight)
     return float(np.abs(projection.weight).mean())
@@ -108,20 +121,22 @@ def _scale(inlet: Inlet, population: Population, synaptic: list[Projection], wei
 
     Sums wrap around, so only the total has to fit, and weights of opposite signs do not add up.
     """
-    total, count = np.zeros(2), 0.0
     for projection in synaptic:
         most = _most_input(projection) * (2**MULTIPLICITY_BITS if projection.pre.model.bursts else 1)
-        total += most * np.maximum(0, np.array(projection.weight_extremes if weighted else (0, 1)) * [-1, 1])
-        count += most
+        least, greatest = projection.weight_reach if weighted else (0, 1)
+        load = most * np.maximum(0, [1, -least, greatest])
+        inlet.loads[projection.pre] = load + inlet.loads.get(projection.pre, 0)
+    count, *totals = sum(inlet.loads.values(), np.zeros(3))
     weakest = min((size for size in map(_typical, synaptic) if size > 0), default=1.0) if weighted else 1.0
-    bound = max(float(total.max()), weakest) * (1 + 2.0**-20)  # weights are rounded to float32
+    bound = max(*totals, weakest) * ROUNDING
     coarsest = math.ceil(-math.log2(RESOLUTION * weakest)) if weighted else 0
     for bits in (31, 63):
         room = 2.0**bits - count  # each weight is rounded to the unit too
         finest = math.floor(math.log2(room / bound)) if room > 0 else -math.inf
         if finest >= coarsest and abs(coarsest) < 100:
-            inlet.exponent = int(min(finest, math.ceil(-math.log2(FINE * weakest)))) if weighted else 0
-            inlet.wide, inlet.limit = bits > 31, room / bound / 2.0**inlet.exponent
+            ample, fine = (math.ceil(-math.log2(unit * weakest)) for unit in (AMPLE, FINE))
+            inlet.exponent = int(min(finest, fine, max(finest - ROOM_BITS, ample))) if weighted else 0
+            inlet.wide = bits > 31
             return coarsest
     raise InputError(
         f"The weights onto {population!r} span too wide a range to be summed exactly: a mean of {weakest:.3g} "

@@ -13,6 +13,7 @@ from snn.description.network import Network
 from snn.description.nodes import Population, overlap
 from snn.description.projections import Projection
 from snn.description.rules import Pattern
+from snn.description.synapses import Plasticity
 from snn.errors import InputError
 from snn.models.model import Neuron
 from snn.portable.language import I32, I64, U32, U64, Widths
@@ -42,6 +43,8 @@ class FamilyPlan:
     weight: float | Distribution | None  # None for given arrays
     exponent: int
     weighted: bool
+    silent: bool
+    plastic: Plasticity | None
     by_source: bool  # drawn source by source, and so alone in its family
     number: int  # of its first projection in the whole network, which names its random stream
     projections: list[Projection] = field(default_factory=list)  # those that reach this rank
@@ -56,6 +59,11 @@ class FamilyPlan:
         if isinstance(self.weight, Distribution):
             return DISCRETE if self.weight.discrete else CONTINUOUS
         return GIVEN if self.weight is None else CONSTANT
+
+    @property
+    def strongest(self) -> float:
+        """The greatest magnitude of a plastic weight that the sums have room for."""
+        return max(map(abs, self.projections[0].weight_reach))
 
     @property
     def mixed(self) -> bool:
@@ -107,8 +115,15 @@ class Layout:
             assert issubclass(projection.post.model, Neuron)
             weight = None if isinstance(projection.weight, np.ndarray) else projection.weight
             by_source = projection.rule.pattern == Pattern.SOME_TARGETS
-            kind = (projection.pre, weight, inlets[projection.post].exponent, projection.post.model.weighted)
-            key = (*kind, projection.number if by_source else None)
+            kind = (
+                projection.pre,
+                weight,
+                inlets[projection.post].exponent,
+                projection.post.model.weighted,
+                projection.is_silent,
+                projection.plastic,
+            )
+            key = (*kind, projection.number if by_source else None, projection.plastic and projection.weight_reach)
             if key not in families:
                 families[key] = FamilyPlan(*kind, by_source, projection.number)
             family, part = families[key], self.parts.get(projection.post)
@@ -124,10 +139,10 @@ class Layout:
 
     def _choose_storage(self, weights: str) -> None:
         # A weight of either sign moves its word to another port, after which it cannot be drawn again.
-        derivable = [f for f in self.families if f.law == CONTINUOUS and f.weighted and not f.mixed]
+        derivable = [f for f in self.families if f.law == CONTINUOUS and f.weighted and not f.mixed and not f.plastic]
         derive = weights == "derived" or (weights == "auto" and sum(f.synapses for f in derivable) > MOST_STORED)
         for family in self.families:
-            family.storage = STORED if family.law != CONSTANT or weights == "stored" else CONSTANT
+            family.storage = STORED if family.law != CONSTANT or family.plastic or weights == "stored" else CONSTANT
         for family in derivable if derive else ():
             family.storage = DERIVED
 
@@ -138,6 +153,16 @@ class Layout:
         for index, family in enumerate(self.families):
             places[family.pre] = range(places.get(family.pre, range(index, index + 1)).start, index + 1)
         return places
+
+    @functools.cached_property
+    def is_plastic(self) -> bool:
+        return any(family.plastic for family in self.families)
+
+    @functools.cached_property
+    def remembered(self) -> list[Part]:
+        """The neurons whose spikes plastic synapses pair with."""
+        targets = {p.post for p in self.projections if p.plastic and p.plastic.model.learns}
+        return [part for population, part in self.parts.items() if population in targets]
 
     @property
     def synapses(self) -> float:

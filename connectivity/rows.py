@@ -43,6 +43,8 @@ class Rows:
         self._tables: dict[Distribution, tuple[Buffer, ...]] = {}
         self._runs = tuple(map(device.upload, _runs(layout)))
         self.families = Family.table([self._family(family) for family in layout.families])
+        plastic = np.array([bool(family.plastic) for family in layout.families], bool)
+        self.families["rule"] = np.where(plastic, np.cumsum(plastic) - 1, -1)
         self._drawer = Drawer(device, layout.seed, layout.dt, layout.least_delay, layout.delay_bits, layout.word_bits)
         # Two places to spare let one table hold first the counts, then the cursors, then the starts.
         table = keeper.zeros(layout.rows + 2, np.int64)
@@ -66,7 +68,7 @@ class Rows:
         weight = np.float32(plan.weight if isinstance(plan.weight, float) else 0)
         record = Family.new(
             key=stream_key(self.layout.seed, "weights", plan.number), weight=weight, scale=scale * plan.weighted,
-            amount=np.rint(float(weight) * scale) if plan.weighted else 1,
+            amount=np.rint(float(weight) * scale) if plan.weighted else not plan.silent,
             first_source=plan.pre.first_id + plan.sources.start, first_row=plan.first_row, rows=len(plan.sources),
             first_local=plan.pre.first_id + plan.local.start, local_rows=len(plan.local),
             storage=plan.storage if plan.weighted else CONSTANT, law=plan.law, mixed=plan.mixed,

@@ -28,6 +28,7 @@ class Family(Record):
     storage: i32
     law: i32
     mixed: i32  # whether the weights can have either sign
+    rule: i32  # its place among the plastic families; -1 if it is static
     delay: i32  # in steps, if all are equal; otherwise 0
 
 
@@ -51,7 +52,7 @@ class Event(Record):
     length: u32
     cuts: i32  # its row in the table of where each tile's synapses begin, or -1 to search
     family: i32
-    key: u32  # of the row's random weights
+    key: u32  # of the row's weights if they are DERIVED; otherwise its place in the family
     step: u32  # in which it was sent, modulo 2**32
     multiplicity: u32
     waited: u32  # in the queue: no synapse that is left has a shorter delay
@@ -108,7 +109,7 @@ def in_units(weight: f32, scale: f32) -> Cell:
 def fill_event(event: Event, family: Family, number: i64, source: i64, step: i64, multiplicity: u32) -> None:
     """All but where the row lies."""
     event.family = number
-    event.key = row_key(family, source) if family.storage == DERIVED else 0
+    event.key = row_key(family, source) if family.storage == DERIVED else u32(source - family.first_source)
     event.step = u32(step)
     event.multiplicity = multiplicity
     event.waited = 0

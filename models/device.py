@@ -1,11 +1,16 @@
 """What device models are made of."""
 
 import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from snn.errors import InputError
+from snn.grid import nearest_steps
+from snn.models.lists import check_times, listed_steps, offgrid_switch
 from snn.models.model import Model, parameter
 
 
@@ -18,18 +23,80 @@ class Device(Model):
     orderings = (("start", "<=", "stop"),)
 
 
+@dataclass(frozen=True)
+class Course:
+    """A signal over time: `level + swing x sin(2 pi frequency t + phase)`, with a number or an array for each.
+
+    It is a current in pA, or a rate in Hz that counts as 0 where it is negative.
+    """
+
+    level: Any = 0.0
+    swing: Any = None
+    frequency: Any = 0.0  # Hz
+    phase: Any = 0.0  # degrees
+    # Noise: every `hold` steps, each connection draws a normal value with mean `level`. Then the sine
+    # modulates the variance, which is `variance + swing x sin(...)`.
+    variance: Any = None
+    hold: Any = 1
+    # In place of `level`: for each node, the steps from which it has new levels, and those levels.
+    changes: Sequence[tuple[NDArray[np.int64], NDArray[np.float64]]] | None = None
+
+
 class Signal(Device):
     """A device whose output each target computes for itself: a current, or the rate of its own spikes."""
 
     is_current: ClassVar[bool]
-    # What is sent in step s arrives in step s + delay + latency. The device is active in the steps with
-    # start <= s - shift < stop.
-    latency: ClassVar[int]
-    shift: ClassVar[int]
+    is_steady: ClassVar[bool] = False  # its course is just a level
+    # What is sent in step s arrives in step s + delay, or one later if it is a current. The device is
+    # active in the steps with start <= s - shift < stop.
+    shift: ClassVar[int] = 0
 
-    def level(self, dt: float) -> Any:
-        """The current in pA, or the mean number of spikes in a step."""
+    def course(self, dt: float) -> Course:
         raise NotImplementedError
+
+    def first_step(self, dt: float) -> NDArray[np.int64]:
+        return nearest_steps(self.origin + self.start, dt) + self.shift
+
+    def hand_over(self, successor: dict[str, Any], since: Any, now: int, dt: float) -> Any:
+        """Gives the first step that new parameters govern, and may amend them. The present ones hold from `since`."""
+        return now + 1
+
+
+class Stepped(Signal):
+    """A signal that takes given levels at given times, and is 0 before the first."""
+
+    listed: ClassVar[tuple[str, str]]  # the names of the times and of the levels
+    allow_offgrid_times = offgrid_switch()
+    carried: Any = 0.0  # the level that earlier parameters left it at
+    set_at: Any = 0  # the step at which these replaced them
+
+    @classmethod
+    def check(cls, values: Mapping[str, Any], dt: float, owner: str) -> None:
+        for times, levels, rounds_up in zip(*(values[n] for n in (*cls.listed, "allow_offgrid_times")), strict=True):
+            check_times(times, rounds_up, dt, f"{owner}: {cls.listed[0]}", repeats=False)
+            if len(times) != len(levels):
+                raise InputError(
+                    f"{owner} has {len(levels)} {cls.listed[1]} for {len(times)} {cls.listed[0]}. Give one for each."
+                )
+            if not cls.is_current and (levels < 0).any():
+                raise InputError(f"{owner}: {cls.listed[1]} must be at least 0 Hz, not {levels.min():g}.")
+
+    def course(self, dt: float) -> Course:
+        times, levels = (getattr(self, name) for name in self.listed)
+        changes = []
+        for its_times, its_levels, carried in zip(
+            times, levels, np.broadcast_to(self.carried, len(times)), strict=True
+        ):
+            steps = listed_steps(its_times, dt)
+            changes.append(
+                (np.append(0, steps[steps > self.set_at]), np.append(carried, its_levels[steps > self.set_at]))
+            )
+        return Course(changes=changes)
+
+    def hand_over(self, successor: dict[str, Any], since: Any, now: int, dt: float) -> Any:
+        reached = [levels[np.searchsorted(steps, now, "right") - 1] for steps, levels in self.course(dt).changes or ()]
+        successor.update(carried=np.array(reached), set_at=now)
+        return now + 1
 
 
 class Schedule(Device):

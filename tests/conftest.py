@@ -16,6 +16,8 @@ settings.register_profile(
 )
 settings.load_profile("snn")
 
+os.environ["SNN_MULTI_AREA_URL"] = "offline:"  # no test may download the multi-area model's real data
+
 ON_CUDA = ["emulator", pytest.param("gpu", marks=pytest.mark.gpu)]
 _stand_ins = {}
 

@@ -1,6 +1,4 @@
-from typing import Any
-
-from snn.models.device import Signal
+from snn.models.device import Course, Signal
 from snn.models.model import parameter
 
 
@@ -8,8 +6,8 @@ class DcGenerator(Signal):
     """Injects amplitude x weight from start + delay to stop + delay."""
 
     name = "dc_generator"
-    is_current, latency, shift = True, 1, 0
+    is_current, is_steady = True, True
     amplitude = parameter(0.0, "pA", "current")
 
-    def level(self, dt: float) -> Any:
-        return self.amplitude
+    def course(self, dt: float) -> Course:
+        return Course(self.amplitude)

@@ -1,6 +1,4 @@
-from typing import Any
-
-from snn.models.device import Signal
+from snn.models.device import Course, Signal
 from snn.models.model import parameter
 
 
@@ -8,8 +6,8 @@ class PoissonGenerator(Signal):
     """Gives each of its connections a Poisson train of its own, with any number of spikes in a step."""
 
     name = "poisson_generator"
-    is_current, latency, shift = False, 0, 2
+    is_current, is_steady, shift = False, True, 2
     rate = parameter(0.0, "Hz", "mean rate", least=0, most=1e13)
 
-    def level(self, dt: float) -> Any:
-        return self.rate * dt / 1000
+    def course(self, dt: float) -> Course:
+        return Course(self.rate)

@@ -128,11 +128,20 @@ class Network:
         delay: Any = 1.0,
         synapse: str = "static_synapse",
         receptor_type: int = 0,
+        weight_limit: float = 0.0,
+        **values: Any,
     ) -> None:
-        """Adds synapses by a rule, all-to-all by default. Delays are in ms and are rounded to whole steps."""
+        """Adds synapses by a rule, all-to-all by default. Delays are in ms and are rounded to whole steps.
+
+        `values` are the parameters of a plastic `synapse`. `weight_limit` leaves room for weights of that
+        magnitude, if `Simulation.set_weights` or plasticity will go far beyond the initial ones.
+        """
         pre, post, rule = self._own(pre), self._own(post), all_to_all() if rule is None else rule
-        number = len(self._projections)
-        self._projections.append(project(number, pre, post, rule, weight, delay, synapse, receptor_type, self.dt))
+        projection = project(
+            len(self._projections), pre, post, rule, self.dt, weight=weight, delay=delay, synapse=synapse,
+            values=values, receptor=receptor_type, weight_limit=weight_limit,
+        )  # fmt: skip
+        self._projections.append(projection)
 
     def record(
         self,

@@ -9,12 +9,14 @@ import numpy as np
 from snn.description.distributions import Distribution
 from snn.description.nodes import Nodes, Population, hull, positions_within
 from snn.description.rules import Ends, Pattern, Rule
+from snn.description.synapses import Plasticity, plasticity_of
 from snn.description.tables import delay_table
 from snn.description.values import Value, as_value, extremes
-from snn.errors import InputError, one_of, whole
+from snn.errors import InputError, real, whole
 from snn.grid import nearest_steps
 from snn.models.device import Signal
 from snn.models.model import Neuron
+from snn.models.synapse import STATIC
 
 LONGEST_DELAY = 2**16 - 1  # steps
 MOST_DISCRETE_WEIGHTS = 2**20
@@ -31,8 +33,23 @@ class Projection:
     delay: Value  # ms
     shortest: int  # the least delay that can occur, in steps
     longest: int
-    synapse: str
-    port: int | None  # None if the weight's sign picks it
+    plastic: Plasticity | None = None
+    port: int | None = None  # its receptor_type less 1; None if the weight's sign picks the port
+    weight_limit: float = 0.0  # a magnitude that its weights may reach later
+
+    @property
+    def synapse(self) -> str:
+        return self.plastic.model.name if self.plastic else STATIC
+
+    @property
+    def synapse_values(self) -> dict[str, float]:
+        """Under NEST's names."""
+        return {name.rstrip("_"): value for name, value in self.plastic.values} if self.plastic else {}
+
+    @property
+    def is_silent(self) -> bool:
+        """A parrot ignores its receptor 1, so that a plastic synapse onto it can be watched."""
+        return self.port == 0 and issubclass(self.post.model, Neuron) and not self.post.model.weighted
 
     def __repr__(self) -> str:
         return f"Projection {self.pre.name} -> {self.post.name}"
@@ -49,6 +66,16 @@ class Projection:
     @functools.cached_property
     def weight_extremes(self) -> tuple[float, ...]:
         return extremes(self.weight)
+
+    @functools.cached_property
+    def weight_reach(self) -> tuple[float, float]:
+        """The least and the greatest weight that it may ever transmit."""
+        least, greatest = self.weight_extremes or (0.0, 0.0)
+        if self.plastic:
+            least, greatest = self.plastic.model.reach(dict(self.plastic.values), least, greatest, repr(self))
+        return min(least, -self.weight_limit) if least < 0 else least, max(
+            greatest, self.weight_limit
+        ) if greatest >= 0 else greatest
 
     @functools.cached_property
     def source_hull(self) -> range:
@@ -69,13 +96,28 @@ class Projection:
 
 
 def project(
-    number: int, pre: Nodes, post: Nodes, rule: Any, weight: Any, delay: Any, synapse: Any, receptor: Any, dt: float
+    number: int,
+    pre: Nodes,
+    post: Nodes,
+    rule: Any,
+    dt: float,
+    *,
+    weight: Any,
+    delay: Any,
+    synapse: Any,
+    values: dict[str, Any],
+    receptor: Any,
+    weight_limit: Any,
 ) -> Projection:
     """Checks the arguments of `Network.connect`, and puts the targets in ascending order."""
     what = f"Projection {pre.population.name} -> {post.population.name}"
     if not isinstance(rule, Rule):
         raise InputError(f"{what}: {rule!r:.80} is not a rule. Pass one such as snn.fixed_indegree(100).")
-    one_of(synapse, ["static_synapse"], "synapse model")
+    plastic = plasticity_of(synapse, values, dt, what)
+    if plastic and issubclass(pre.population.model, Signal):
+        raise InputError(
+            f"{what}: a {pre.population.model.name} cannot feed {synapse}s. Put parrot_neurons in between."
+        )
     port = _check_models(pre.population, post.population, receptor, what)
     sources, targets = rule.select(pre, post, what)
     ends = Ends(sources, targets, pre.population is post.population)
@@ -91,19 +133,15 @@ def project(
         if rule.pattern not in (Pattern.SOME_TARGETS, Pattern.SOME_PAIRS):  # its arrays go by target
             weight, delay = (v[order] if isinstance(v, np.ndarray) else v for v in (weight, delay))
     rule.check(ends, what)
-    if (
-        issubclass(model := post.population.model, Neuron)
-        and port is not None
-        and model.conductances
-        and min(extremes(weight), default=0) < 0
-    ):
-        raise InputError(
-            f"{what}: weight {min(extremes(weight)):g} is a negative conductance. Use an inhibitory receptor."
-        )
     shortest, longest = _delay_range(delay, dt, what)
-    return Projection(
-        number, pre.population, post.population, rule, ends, weight, delay, shortest, longest, synapse, port
-    )
+    projection = Projection(
+        number, pre.population, post.population, rule, ends, weight, delay, shortest, longest, plastic, port,
+        real(weight_limit, f"{what}: weight_limit", least=0),
+    )  # fmt: skip
+    least, model = projection.weight_reach[0], post.population.model
+    if least < 0 and port is not None and issubclass(model, Neuron) and model.conductances:
+        raise InputError(f"{what}: weight {least:g} is a negative conductance. Use an inhibitory receptor.")
+    return projection
 
 
 def _check_models(pre: Population, post: Population, receptor: Any, what: str) -> int | None:
@@ -113,6 +151,8 @@ def _check_models(pre: Population, post: Population, receptor: Any, what: str) -
     if issubclass(pre.model, Signal) and pre.model.is_current and not post.model.takes_current:
         raise InputError(f"{what}: a {post.model.name} takes no current. Connect a source of spikes to it.")
     receptor, ports = whole(receptor, f"{what}: receptor_type"), len(post.model.having("port"))
+    if receptor == 1 and not post.model.weighted:
+        return 0
     if not post.model.receptors or (issubclass(pre.model, Signal) and pre.model.is_current):
         if receptor:
             raise InputError(

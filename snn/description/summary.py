@@ -41,7 +41,8 @@ def summary(network: Network) -> dict[str, Any]:
     ]  # fmt: skip
     projections = [
         {"pre": p.pre.name, "post": p.post.name, "sources": p.ends.sources, "targets": p.ends.targets,
-         "rule": p.rule, "weight": p.weight, "delay": p.delay, "synapse": p.synapse, "port": p.port}
+         "rule": p.rule, "weight": p.weight, "delay": p.delay, "synapse": p.synapse, "synapse_values": p.synapse_values,
+         "port": p.port, "weight_limit": p.weight_limit}
         for p in network._projections
     ]  # fmt: skip
     recordings = [vars(r) | {"population": r.population.name} for r in network._recordings]

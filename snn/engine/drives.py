@@ -8,17 +8,14 @@ import numpy as np
 from snn.backends.device import Buffer, Device
 from snn.connectivity.layout import Layout, Part
 from snn.connectivity.links import Column, columns_of
+from snn.description.distributions import Distribution, normal
 from snn.description.network import Network
 from snn.description.nodes import Population, hull
 from snn.description.streams import stream_key
-from snn.description.tables import poisson_table
-from snn.engine.records import Drive, Level, Link
-from snn.grid import NEVER, nearest_steps
+from snn.description.tables import quantile_table
+from snn.engine.levels import History, flushed, level_tables
+from snn.engine.records import Drive, Link
 from snn.models.device import Signal
-from snn.models.layout import NEGLIGIBLE
-
-# A generator's parameters, each with the first step in whose output they show; the newest comes first.
-History = list[tuple[int, dict[str, Any]]]
 
 
 def _signal(population: Population) -> type[Signal]:
@@ -26,8 +23,8 @@ def _signal(population: Population) -> type[Signal]:
     return population.model
 
 
-def _float32(values: Any) -> Any:
-    return np.where(np.abs(values) < NEGLIGIBLE, 0, values)
+def has_shapes(network: Network) -> bool:
+    return any(issubclass(p.model, Signal) and not p.model.is_steady for p in network.populations)
 
 
 class Drives:
@@ -57,13 +54,15 @@ class Drives:
             self.spans[part] = len(drives), len(drives) + trains, len(drives) + len(columns)
             drives += [self._drive(part, column, network.seed) for column in columns]
         self.drives = device.upload(Drive.table(drives))
+        law = normal() if has_shapes(network) else None
+        self.normal = device.upload(quantile_table(law) if isinstance(law, Distribution) else np.zeros(0, np.float32))
         self.refresh()
 
     def _drive(self, part: Part, column: Column, seed: int) -> Any:
         pre, links = column.projection.pre, np.zeros(len(column.source), Link.dtype())
         links["level"] = np.where(column.source < 0, -1, column.source - self._used[pre].start + self._first_level[pre])
-        links["delay"] = column.delay + _signal(pre).latency
-        links["weight"] = _float32(column.weight) if part.model.weighted else 1
+        links["delay"] = column.delay + _signal(pre).is_current
+        links["weight"] = flushed(column.weight) if part.model.weighted else not column.projection.is_silent
         links["port"] = (
             len(part.model.having("port"))
             if _signal(pre).is_current
@@ -80,41 +79,5 @@ class Drives:
 
     def refresh(self) -> None:
         """Makes the tables of levels and thresholds from the generators' histories."""
-        newest: list[Any] = [np.zeros(0, Level.dtype())]
-        older: list[Any] = []
-        thresholds: dict[float, int] = {}  # where each mean's table begins
-        tables, count = [np.zeros(0, np.uint32)], sum(map(len, self._used.values()))
-        for population, used in self._used.items():
-            history = self.histories[population]
-            for age, (since, values) in enumerate(history):
-                levels = self._levels(population, values, used, thresholds, tables)
-                levels["since"], levels["previous"] = since, -1
-                if age + 1 < len(history):
-                    levels["previous"] = count + np.arange(len(used))
-                    count += len(used)
-                (older if age else newest).append(levels)
-        self.levels = self.device.upload(np.concatenate(newest + older, dtype=Level.dtype()))
-        self.thresholds = self.device.upload(np.concatenate(tables))
-
-    def _levels(
-        self, population: Population, values: dict[str, Any], used: range, known: dict[float, int], tables: list[Any]
-    ) -> Any:
-        model = _signal(population)(
-            {name: v[used.start : used.stop] if np.ndim(v) else v for name, v in values.items()}
-        )
-        levels, shift = np.zeros(len(used), Level.dtype()), nearest_steps(model.origin, self.dt) + model.shift
-        levels["start"] = shift + nearest_steps(model.start, self.dt)
-        levels["stop"] = shift + np.minimum(nearest_steps(model.stop, self.dt), NEVER // 2)
-        if model.is_current:
-            levels["value"] = _float32(model.level(self.dt))
-            return levels
-        means, which = np.unique(model.level(self.dt), return_inverse=True)
-        rows = []
-        for mean in means.tolist():
-            table = poisson_table(mean)
-            if mean not in known:
-                known[mean] = next(reversed(known.values()), 0) + len(tables[-1])
-                tables.append(table.thresholds)
-            rows.append((table.least, known[mean], len(table.thresholds)))
-        levels["value"], levels["first_threshold"], levels["threshold_count"] = np.array(rows)[which.reshape(-1)].T
-        return levels
+        levels, thresholds = level_tables({p: self.histories[p] for p in self._used}, self._used, self.dt)
+        self.levels, self.thresholds = self.device.upload(levels), self.device.upload(thresholds)

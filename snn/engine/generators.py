@@ -9,9 +9,9 @@ from snn.backends.device import Device
 from snn.description.network import Network
 from snn.description.nodes import Population
 from snn.engine.common import add_to_digest
-from snn.engine.drives import History
+from snn.engine.levels import History
 from snn.engine.settings import initial_values
-from snn.models.device import Schedule
+from snn.models.device import Schedule, Signal
 from snn.models.model import Neuron
 from snn.packets import NO_PACKETS, Packets, pack
 
@@ -36,9 +36,13 @@ class Generators:
 
     def update(self, population: Population, values: Mapping[str, Any], now: int) -> None:
         """New parameters govern what is sent from the next step on. What is on its way stays as it was."""
-        history: History = [(now + 1, dict(values))]
+        values, (since, present) = dict(values), self.histories[population][0]
+        model = population.model(present)
+        history: History = [
+            (model.hand_over(values, since, now, self.dt) if isinstance(model, Signal) else now + 1, values)
+        ]
         for since, old in self.histories[population]:
-            if since <= now and history[-1][0] > now + 1 - self._memory[population]:
+            if np.any(since < history[-1][0]) and np.max(history[-1][0]) > now + 1 - self._memory[population]:
                 history.append((since, old))
         self.histories[population] = history
         if issubclass(population.model, Schedule):

@@ -8,8 +8,10 @@ from snn.backends.cpu import Cpu
 from snn.backends.cuda import Cuda
 from snn.backends.numba_code import compiled
 from snn.connectivity.layout import Layout
+from snn.connectivity.synapses import DERIVED, STORED
+from snn.engine.learn import learn
 from snn.engine.run import model_loop, run, scratch_floats
-from snn.engine.run_source import run_source
+from snn.engine.run_source import Variant, run_source
 from snn.engine.strategy import Strategy
 from snn.models.layout import layout_of
 from snn.models.model import Neuron
@@ -19,6 +21,9 @@ from snn.portable.language import Widths
 class Launcher(Protocol):
     def describe(self, model: type[Neuron], cohort: Any) -> None:
         """Tells a cohort's record where its model's code is."""
+
+    def adopt(self, machine: Any) -> None:
+        """Fills in the fields that only this backend reads."""
 
     def start(self, machine: Any, launch: Any) -> None:
         """May return before the work is done; a download waits for it."""
@@ -33,33 +38,44 @@ class CpuLauncher:
         self._device, self._tiles = device, strategy.tiles
         self._run = device.prepare(run, layout.widths)
         self._loops = {model: compiled(model_loop(layout_of(model)), Widths()) for model in _models(layout)}
+        self._learn = compiled(learn, layout.widths).address if layout.is_plastic else 0
         self._stride = scratch_floats(max(len(model.having("port")) for model in self._loops))
         self._scratch = np.zeros(self._tiles * self._stride, np.float32)
         self._arrived = np.zeros(1, np.int64)
-        self._addresses = device.address(self._scratch), device.address(self._arrived)
 
     def describe(self, model: type[Neuron], cohort: Any) -> None:
         cohort["advance"] = self._loops[model].address
 
+    def adopt(self, machine: Any) -> None:
+        machine["scratch"], machine["scratch_stride"] = self._device.address(self._scratch), self._stride
+        machine["arrived"], machine["learn"] = self._device.address(self._arrived), self._learn
+        machine["itself"] = self._device.address(machine)
+
     def start(self, machine: Any, launch: Any) -> None:
-        (machine["scratch"], machine["arrived"]), machine["scratch_stride"] = self._addresses, self._stride
         self._arrived[0] = 0
         addresses = machine.ctypes.data, launch.ctypes.data
         self._device.together(self._run, [(tile, tile + 1, *addresses) for tile in range(self._tiles)])
 
 
 class CudaLauncher:
-    def __init__(self, device: Cuda, layout: Layout, strategy: Strategy) -> None:
+    def __init__(self, device: Cuda, layout: Layout, strategy: Strategy, has_shapes: bool) -> None:
         self._models, self._shape = _models(layout), ((strategy.tiles,), (device.block,))
+        self._strategy = strategy
         resident = bool(np.diff(strategy.neuron_edges).max() <= device.block)
-        storages = frozenset(family.storage for family in layout.families)
-        source = run_source(self._models, layout.widths, strategy.kernel, device.block, resident, storages)
-        self._kernel = device.compile(source, "run", cooperative=True)
+        storages = {family.storage for family in layout.families if not family.plastic}
+        variant = Variant(
+            self._models, layout.widths, strategy.kernel, device.block, resident,
+            STORED in storages, DERIVED in storages, has_shapes, layout.is_plastic,
+        )  # fmt: skip
+        self._kernel = device.compile(run_source(variant), "run", cooperative=True)
         cells = strategy.slots * strategy.tile_cells if strategy.kernel == "tile" else 0
         self._shared = cells * layout.widths.cell.dtype.itemsize
 
     def describe(self, model: type[Neuron], cohort: Any) -> None:
         cohort["model"] = self._models.index(model)
+
+    def adopt(self, machine: Any) -> None:
+        machine["group"], machine["team"] = self._strategy.group, min(self._strategy.team, self._shape[1][0])
 
     def start(self, machine: Any, launch: Any) -> None:
         # Simulations of other sizes share the compiled kernel, and with it this limit.

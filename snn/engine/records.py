@@ -7,6 +7,7 @@ from snn.portable.language import Array, Cell, Record, f32, i32, i64, u8, u32, u
 # vectorises over one block, and a GPU's loads coalesce.
 LANES = 128
 LONGEST_EPOCH = 16
+STEADY, VARYING, NOISY = 0, 1, 2  # the shapes of a level
 
 
 class Cohort(Record):
@@ -34,6 +35,7 @@ class Cohort(Record):
     stop_family: i32
     first_probe: i32
     stop_probe: i32
+    remembered: i32  # plastic synapses pair with its spikes
 
 
 class Link(Record):
@@ -66,6 +68,14 @@ class Level(Record):
     previous: i32
     first_threshold: u32
     threshold_count: u32
+    shape: i32  # all that follows is for shapes other than STEADY: see snn.models.device.Course
+    swing: f32
+    turns: u64  # of the sine in a step, in units of 2**-64
+    phase: u64
+    hold: i64
+    variance: f32
+    first_change: i32  # levels that take this one's place, each from its `since`
+    changes: i32
 
 
 class Probe(Record):
@@ -81,6 +91,35 @@ class Probe(Record):
     variable: i32
 
 
+class Rule(Record):
+    """The synapse model of a plastic family."""
+
+    values: Array[f32]  # see snn.engine.learning.RuleNames
+    first_row: i64  # among the rows' states
+    memory: i64  # steps for which a presynaptic spike pairs with later ones of the target
+    fading: f32  # of its trace, in a step
+    limit: f32  # the greatest magnitude of a weight
+    model: i32
+    learns: i32
+
+
+class RowState(Record):
+    last: i64  # the step of the source's last spike; 0 before the first
+    first: f32
+    second: f32
+
+
+class PostSpike(Record):
+    """A spike of a neuron with plastic input. Each neuron's spikes are a list, linked both ways."""
+
+    step: i64
+    trace: f32  # just after it
+    count: u32
+    cell: u32  # the neuron's first
+    previous: i32
+    next: i32
+
+
 class Tables(Record):
     """The small tables that every step reads. A GPU block copies those that fit into its shared memory."""
 
@@ -89,6 +128,7 @@ class Tables(Record):
     levels: Array[Level]
     thresholds: Array[u32]
     families: Array[Family]
+    normal: Array[f32]  # quantiles
     cohort_count: i64
     drive_count: i64
     level_count: i64
@@ -106,6 +146,7 @@ class Report(Record):
     has_large: i64  # whether any logged multiplicity is in `large`
     too_many: i64  # one more than the id of a neuron that sent too many spikes at once
     not_finite: i64  # the same for one whose state is no longer finite
+    runaway: i64  # one more than the first source of a family in which a weight has passed its limit
     update_ticks: i64
     delivery_ticks: i64
 
@@ -134,6 +175,15 @@ class Machine(Record):
     large: Array[u32]  # beside them, the multiplicities that do not fit
     log_limit: i64  # up to which another epoch cannot overflow the log
     report: Array[Report]
+    rules: Array[Rule]
+    row_states: Array[RowState]  # on the CPU, `plastic_rows` for each tile
+    plastic_rows: i64
+    history: Array[PostSpike]  # the host keeps room for as many as the log can take
+    history_count: Array[i64]
+    latest: Array[i32]  # for each cell, its neuron's last spike in the history, or -1
+    fadings: Array[f32]  # for each cell, dt / tau_minus
+    itself: Array[i64]  # on the CPU, where the host keeps this record
+    learn: i64  # on the CPU, the address of the compiled `learn`, or 0
     arrived: Array[i64]  # at the barrier of the CPU's threads
     scratch: Array[f32]  # for those threads
     scratch_stride: i64
@@ -142,6 +192,7 @@ class Machine(Record):
     tiles: i32
     tile_cells: u32  # the most of any tile
     group: u32  # GPU threads that share one segment of a row
+    team: u32  # and one plastic row
 
 
 class Launch(Record):

@@ -8,8 +8,8 @@
 //   QUEUE  As RING, but rows are sorted by delay and only what the next epoch needs is delivered. The
 //          rest of a row stays in flight, so the ring is short enough for the cache.
 //
-// The host prepends the portable code, STRATEGY, BLOCK, SEGMENTS, POOL_BYTES, MOST_VALUES, LANES,
-// the weight storages, a struct for each neuron model, and EACH_MODEL.
+// run_source.py puts the portable code, the constants in capitals, a struct for each neuron model and,
+// for PLASTIC networks, learn.cu in front of this file.
 
 #ifndef GRID_SYNC
 #include <cooperative_groups.h>
@@ -129,6 +129,7 @@ PORTABLE void deliver(Machine* m, Tables* tables, const Ring& ring, Event* event
       const Segment segment = segments[number];
       if (segment.first == segment.stop) continue;
       Family* family = &tables->families[segment.family];
+      if (PLASTIC && family->rule >= 0) continue;
       if (family->storage == CONSTANT) deliver_segment<CONSTANT>(m, ring, family, segment);
       if (HAS_STORED && family->storage == STORED) deliver_segment<STORED>(m, ring, family, segment);
       if (HAS_DERIVED && family->storage == DERIVED) deliver_segment<DERIVED>(m, ring, family, segment);
@@ -201,7 +202,10 @@ PORTABLE void gather(Tables* tables, Cohort* cohort, u32 index, Cell* cells, i64
     if (!is_current && (drawn.drive != number || drawn.quad != (u32)(at >> 2)))
       drawn = {number, (u32)(at >> 2), poisson_bits(drive, cohort->first_id + index, at)};
     const u32 bits = at & 2 ? (at & 1 ? drawn.bits.item3 : drawn.bits.item2) : (at & 1 ? drawn.bits.item1 : drawn.bits.item0);
-    const f32 amount = link->weight * poisson_count(tables, &tables->levels[level], bits);
+    Level* sent = &tables->levels[level];
+    const f32 amount = link->weight * (HAS_SHAPES && sent->shape
+        ? shaped_output(tables, drive, sent, is_current, cohort->first_id + index, at - link->delay, bits)
+        : poisson_count(tables, sent, bits));
 #pragma unroll
     for (int port = 0; port <= Model::PORTS; port++) inputs[port] += port == link->port ? amount : 0.0f;
   }
@@ -225,6 +229,9 @@ PORTABLE void advance(Machine* m, Launch* launch, Tables* tables, const Ring& ri
     const i32 spikes = Model::step(values);
     if (!Model::LAG) sample<Model>(m, cohort, index, step, values);
     if (spikes) emit(m, launch, tables, cohort->first_neuron + index, step, spikes, clock.turn, clock.logged);
+#if PLASTIC
+    if (spikes > 0 && cohort->remembered && !launch->mute) remember(m, cohort, index, step, spikes);
+#endif
   }
 }
 
@@ -289,9 +296,14 @@ run(const __grid_constant__ Machine machine, const __grid_constant__ Launch requ
                       (STRATEGY == QUEUE && (u32)counted + (launch->inbox_count - taken) + m->most_events > m->event_capacity);
     const u32 due = sent_by(launch, taken, clock.now), next_turn = (clock.turn + 1) % 6;
 #pragma unroll 1
-    for (int list = 0; list < 2; list++)
-      deliver(m, &tables, ring, list ? launch->inbox + taken : m->events + clock.turn % 2 * m->event_capacity,
-              list ? due - taken : (u32)counted, clock.now, clock.slot, next_turn);
+    for (int list = 0; list < 2; list++) {
+      Event* events = list ? launch->inbox + taken : m->events + clock.turn % 2 * m->event_capacity;
+      const u32 count = list ? due - taken : (u32)counted;
+      deliver(m, &tables, ring, events, count, clock.now, clock.slot, next_turn);
+#if PLASTIC
+      learn(m, &tables, events, count, clock.now, clock.slot);
+#endif
+    }
     taken = due, clock.turn = next_turn;
     if (STRATEGY != TILE) GRID_SYNC();
     if (threadIdx.x == 0) delivery_ticks += clock64() - ticks, ticks = clock64();

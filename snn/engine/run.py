@@ -19,7 +19,10 @@ from snn.engine.common import (
     tile_part,
     wrapped,
 )
-from snn.engine.records import LANES, LONGEST_EPOCH, Cohort, Drive, Launch, Level, Machine, Tables
+from snn.engine.learn import Lesson
+from snn.engine.learning import remember
+from snn.engine.records import LANES, LONGEST_EPOCH, STEADY, Cohort, Drive, Launch, Level, Machine, Tables
+from snn.engine.shapes import shaped_output
 from snn.models.layout import Layout
 from snn.portable.language import (
     Array,
@@ -56,7 +59,7 @@ class Block(Record):
     any_spike: i32
 
 
-BLOCK_FLOATS = 16  # room for a Block at the start of a thread's scratch memory
+BLOCK_FLOATS = 16  # room for a Block or a Lesson at the start of a thread's scratch memory
 
 
 def scratch_floats(ports: int) -> int:
@@ -151,18 +154,21 @@ def add_drive(
                 a, b, c, d = poisson_bits(drive, first_id + lane, step)
                 bits[lane], bits[LANES + lane], bits[2 * LANES + lane], bits[3 * LANES + lane] = a, b, c, d
         mine = bits + (step & 3) * LANES
-        if not drive.varied and tables.levels[number].threshold_count <= SCANNED_THRESHOLDS:
-            add_counts(
-                tables, tables.levels[number], drive.link.weight, mine, low, high, ports + drive.link.port * LANES
-            )
+        level = tables.levels[max(number, 0)]
+        if not drive.varied and level.shape == STEADY and level.threshold_count <= SCANNED_THRESHOLDS:
+            add_counts(tables, level, drive.link.weight, mine, low, high, ports + drive.link.port * LANES)
             continue
         for lane in range(low, high):
             link = link_of(drive, first + lane)
             number = level_at(tables, link, step)
-            if number >= 0:
-                ports[link.port * LANES + lane] += link.weight * poisson_count(
-                    tables, tables.levels[number], mine[lane]
-                )
+            if number < 0:
+                continue
+            level = tables.levels[number]
+            if level.shape == STEADY:
+                output = poisson_count(tables, level, mine[lane])
+            else:
+                output = shaped_output(tables, drive, level, is_current, first_id + lane, step - link.delay, mine[lane])
+            ports[link.port * LANES + lane] += link.weight * output
 
 
 def sample(m: Machine, cohort: Cohort, block: Block, first: u32, step: i64) -> None:
@@ -206,6 +212,8 @@ def update_block(
                 if block.spikes[lane]:
                     neuron = cohort.first_neuron + first + lane
                     emit(m, launch, m.tables, neuron, now + k + 1, block.spikes[lane], turn, logged)
+                    if cohort.remembered and block.spikes[lane] > 0 and not launch.mute:
+                        remember(m, cohort, first + lane, now + k + 1, block.spikes[lane])
 
 
 def update(m: Machine, launch: Launch, tile: i64, now: i64, steps: i64, turn: u32, logged: i64) -> None:
@@ -254,8 +262,18 @@ def deliver(m: Machine, tile: i64, events: Array[Event], count: i64, now: i64) -
     for number in range(count):
         event = events[number]
         first, stop = tile_part(m, event, tile)
-        if first < stop:
+        if first < stop and m.tables.families[event.family].rule < 0:
             deliver_event(m, event, first, stop, slot + event.step - u32(now))
+    if m.learn:
+        lesson = view(Lesson, m.scratch + tile * m.scratch_stride)[0]
+        lesson.machine, lesson.events, lesson.count, lesson.tile, lesson.now = (
+            view(Machine, m.itself),
+            events,
+            count,
+            tile,
+            now,
+        )
+        call(m.learn, lesson)
 
 
 def meet(m: Machine, meetings: i64) -> None:

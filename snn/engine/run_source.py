@@ -1,10 +1,11 @@
 """Puts the source of the GPU's step loop together for a set of models. It needs no GPU."""
 
 from importlib import resources
+from typing import NamedTuple
 
 from snn.backends.cuda_code import program_text
 from snn.connectivity import synapses
-from snn.engine import common
+from snn.engine import common, learning, shapes
 from snn.engine.records import LANES
 from snn.memo import memo
 from snn.models.layout import layout_of
@@ -19,8 +20,9 @@ SEGMENT_BYTES = 32
 CALLED = (
     synapses.cell_of, synapses.delay_of, synapses.derived_weight, synapses.in_units,
     common.emit, common.level_at, common.link_of, common.poisson_bits, common.poisson_count,
-    common.sample_row, common.sent_by, common.tile_part, common.wrapped,
+    common.sample_row, common.sent_by, common.tile_part, common.wrapped, shapes.shaped_output,
 )  # fmt: skip
+LEARNING = (learning.step_of, learning.pass_row, learning.transmit, learning.remember)
 
 
 def static_shared_bytes(block: int) -> int:
@@ -28,13 +30,24 @@ def static_shared_bytes(block: int) -> int:
     return block // 2 * SEGMENT_BYTES + POOL_BYTES + 256
 
 
+class Variant(NamedTuple):
+    """All that the text depends on. No size or parameter is among it, so that a sweep compiles nothing."""
+
+    models: tuple[type[Neuron], ...]
+    widths: Widths = Widths()
+    kernel: str = "tile"
+    block: int = 1024
+    resident: bool = False  # no thread has more than one neuron
+    stored: bool = False  # there are static weights of this kind
+    derived: bool = False
+    shapes: bool = False  # there are generators that are not steady
+    plastic: bool = False
+
+
 @memo
-def run_source(
-    models: tuple[type[Neuron], ...], widths: Widths, kernel: str, block: int, resident: bool, storages: frozenset[int]
-) -> str:
-    """No size or parameter is in the text, so that a sweep compiles nothing."""
-    program, structs = Program(widths), []
-    for function in CALLED:
+def run_source(variant: Variant) -> str:
+    models, program, structs = variant.models, Program(variant.widths), []
+    for function in CALLED + LEARNING * variant.plastic:
         program.add(function)
     layouts = [layout_of(model) for model in models]
     for number, layout in enumerate(layouts):
@@ -46,17 +59,20 @@ def run_source(
             f"  static PORTABLE i32 step(f32* values) {{ return {program.add(layout.step).name}(values); }}\n}};\n"
         )
     constants = {name.upper(): number for number, name in enumerate(KERNELS)} | {
-        "STRATEGY": KERNELS.index(kernel), "BLOCK": block, "SEGMENTS": block // 2, "POOL_BYTES": POOL_BYTES,
-        "LANES": LANES, "RESIDENT": resident, "MODELS": len(models), "MOST_VALUES": max(len(x.names) for x in layouts),
+        "STRATEGY": KERNELS.index(variant.kernel), "BLOCK": variant.block, "SEGMENTS": variant.block // 2,
+        "POOL_BYTES": POOL_BYTES, "LANES": LANES, "RESIDENT": variant.resident, "MODELS": len(models),
+        "MOST_VALUES": max(len(layout.names) for layout in layouts),
         "CONSTANT": synapses.CONSTANT, "STORED": synapses.STORED, "DERIVED": synapses.DERIVED,
-        "HAS_STORED": synapses.STORED in storages, "HAS_DERIVED": synapses.DERIVED in storages,
+        "HAS_STORED": variant.stored, "HAS_DERIVED": variant.derived, "HAS_SHAPES": variant.shapes,
     }  # fmt: skip
+    files = ("learn.cu", "run.cu") if variant.plastic else ("run.cu",)
     return "\n".join(
         [
             program_text(program),
             *structs,
             *(f"constexpr int {name} = {int(value)};" for name, value in constants.items()),
+            f"#define PLASTIC {int(variant.plastic)}",
             "#define EACH_MODEL(DO) " + " ".join(f"DO({number}, Model{number})" for number in range(len(models))),
-            resources.files("snn.engine").joinpath("run.cu").read_text(encoding="utf-8"),
+            *(resources.files("snn.engine").joinpath(file).read_text(encoding="utf-8") for file in files),
         ]
     )

@@ -16,7 +16,7 @@ from snn.connectivity.reading import Connections, read_connections, sorted_conne
 from snn.connectivity.rows import Rows, compile_construction
 from snn.description.network import SPIKES, Network
 from snn.description.nodes import Nodes, Population, as_array
-from snn.engine.drives import Drives
+from snn.engine.drives import Drives, has_shapes
 from snn.engine.generators import Generators
 from snn.engine.launchers import CpuLauncher, CudaLauncher, Launcher
 from snn.engine.neurons import Neurons
@@ -41,7 +41,7 @@ class Share:
             keeper.prepare(resolve)
         self._launcher: Launcher
         if isinstance(device, Cuda):
-            self._launcher = CudaLauncher(device, layout, strategy)
+            self._launcher = CudaLauncher(device, layout, strategy, has_shapes(network))
         else:
             assert isinstance(device, Cpu)
             self._launcher = CpuLauncher(device, layout, strategy)
@@ -57,13 +57,16 @@ class Share:
             self.rows, level, strategy.cell_edges if strategy.kernel == "tile" else None, strategy.long_rows
         )
         self._families = device.upload(self.rows.families)
-        self.stepper = Stepper(self.rows, self.images, strategy, self._launcher, is_sent | self._is_recorded(network))
+        self.stepper = Stepper(self.rows, self.images, strategy, self._launcher, is_sent | self._is_heard(network))
         self.stepper.machine["probes"] = device.address(self.probes.records)
         self.refresh()
         device.trim()
 
-    def _is_recorded(self, network: Network) -> NDArray[np.bool_]:
+    def _is_heard(self, network: Network) -> NDArray[np.bool_]:
+        """Marks the recorded neurons, and those whose history grows: the log then bounds that."""
         marks = np.zeros(self.layout.neurons, bool)
+        for remembered in self.layout.remembered:
+            marks[remembered.first_neuron :][: len(remembered.share)] = True
         for recording in network._recordings:
             if recording.variable == SPIKES and (part := self.layout.parts.get(recording.population)):
                 marks[part.first_neuron + Nodes(part.population, recording.indices).within(part.share)[1]] = True
@@ -77,11 +80,16 @@ class Share:
             cohort["first_drive"], cohort["first_current"], cohort["stop_drive"] = self.drives.spans[neurons.part]
             cohort["first_probe"], cohort["stop_probe"] = self.probes.spans[population]
             cohort["first_family"], cohort["stop_family"] = families.start, families.stop
+            cohort["remembered"] = neurons.part in self.layout.remembered
             self._launcher.describe(neurons.part.model, cohort)
             cohorts.append(cohort)
+        if self.stepper.plasticity:
+            self.stepper.plasticity.refresh(self.neurons)
         self._cohorts = device.upload(Cohort.table(cohorts))
         tables = self._cohorts, self.drives.drives, self.drives.levels, self.drives.thresholds, self._families
-        self.stepper.machine["tables"] = np.array([(*map(device.address, tables), *map(len, tables))], Tables.dtype())
+        self.stepper.machine["tables"] = np.array(
+            [(*map(device.address, tables), device.address(self.drives.normal), *map(len, tables))], Tables.dtype()
+        )
 
     def update(self, population: Population, values: Mapping[str, Any]) -> None:
         """Takes new values for its neurons, or notes that a generator has new ones."""

@@ -12,7 +12,9 @@ from snn.connectivity.images import Images
 from snn.connectivity.inlets import MULTIPLICITY_BITS
 from snn.connectivity.rows import Rows
 from snn.connectivity.synapses import Event
+from snn.description.nodes import Population
 from snn.engine.launchers import Launcher
+from snn.engine.plasticity import Plasticity
 from snn.engine.records import Launch, Machine, Report
 from snn.engine.strategy import Strategy, events_a_step
 from snn.errors import SnnError
@@ -42,7 +44,7 @@ class Stepper:
         self.device, self.images, self.launcher, self.queues = device, images, launcher, strategy.kernel == "queue"
         self.now, self.settled = 0, True
         self.seconds = {"update": 0.0, "delivery": 0.0}
-        self._populations = list(layout.parts)
+        self._populations = sorted({*layout.parts, *layout.families_of}, key=lambda population: population.number)
         self._most_events = events_a_step(layout) * strategy.epoch
         capacity, limit = log_sizes(layout.neurons, strategy.epoch)
         counts = [len(part.share) for part in layout.parts.values()]
@@ -66,8 +68,11 @@ class Stepper:
             **{name: device.address(buffer) for name, buffer in self.buffers.items()},
             synapses=rows.record, ring_stride=ring_stride(layout.cells), event_capacity=self._most_events,
             most_events=self._most_events, log_limit=limit, slots=strategy.slots, epoch=strategy.epoch,
-            tiles=strategy.tiles, tile_cells=strategy.tile_cells, group=strategy.group,
+            tiles=strategy.tiles, tile_cells=strategy.tile_cells,
         )  # fmt: skip
+        launcher.adopt(self.machine)
+        copies = strategy.tiles if strategy.kernel == "tile" else 1
+        self.plasticity = Plasticity(device, layout, copies, self.machine) if layout.is_plastic else None
         self._inbox, self._inbox_address = device.empty(0, Event), 0
         self._launch = Launch.new()
         self._turn = self._queued = 0
@@ -75,7 +80,10 @@ class Stepper:
     def start(
         self, end: int, base: int, inbox: Sequence[Arrivals], *, settle: bool, log_all: bool = False, mute: bool = False
     ) -> None:
-        """Begins the steps up to `end`. Of the inbox, only the last part may hold spikes after `now`."""
+        """Begins the steps up to `end`. Of the inbox, only the last part may hold spikes after `now`.
+
+        With `mute`, the neurons' own spikes go nowhere, and the inbox may hold theirs instead.
+        """
         self._began, self._held = time.perf_counter(), inbox
         count = sum(len(packets) for packets, _ in inbox) * self.images.widest
         if len(self._inbox) < count:
@@ -84,22 +92,14 @@ class Stepper:
         filled = 0
         for packets, its_base in inbox:
             if len(packets):
-                self.images.resolve(packets, its_base, self._inbox[filled:])
+                self.images.resolve(packets, its_base, self._inbox[filled:], with_local=mute)
                 filled += len(packets) * self.images.widest
         if self.queues:
             self._make_room(self._queued + count + self._most_events)
-        self._launch[0] = (
-            self.now,
-            end,
-            base,
-            self._turn,
-            self._inbox_address,
-            count,
-            self.settled,
-            settle,
-            log_all,
-            mute,
-        )
+        if self.plasticity:
+            self.plasticity.make_room(len(self.buffers["log"]), self.now)
+        switches = self.settled, settle, log_all, mute
+        self._launch[0] = (self.now, end, base, self._turn, self._inbox_address, count, *switches)
         self._end, self._settle = end, settle
         self.launcher.start(self.machine, self._launch)
         self._busy = time.perf_counter() - self._began
@@ -108,7 +108,7 @@ class Stepper:
         """Waits for the launch, which may have stopped short of its end, and gives the spikes that it logged."""
         began = time.perf_counter()
         report = self.device.download(self.buffers["report"], Report)[0].item()
-        now, self._turn, logged, self._queued, has_large, too_many, not_finite, *ticks = report
+        now, self._turn, logged, self._queued, has_large, too_many, not_finite, runaway, *ticks = report
         packets = self.device.download(self.buffers["log"][:logged]) if logged else NO_PACKETS
         if not_finite:
             raise SnnError(
@@ -120,6 +120,13 @@ class Stepper:
                 f"In one step, {self._name(too_many - 1)} sent more than {2**MULTIPLICITY_BITS:,} spikes. "
                 "Lower its input, and look for a loop of parrots."
             )
+        if runaway:
+            raise SnnError(
+                f"A plastic weight from {self._population(runaway - 1)!r} has grown past what its target can sum, "
+                f"by step {now}. Check the learning rule, or give a greater weight_limit to Network.connect."
+            )
+        if self.plasticity:
+            self.plasticity.note(logged)
         if has_large and logged:
             ids, steps, counts = unpack(packets)
             packets = pack(ids, steps, np.where(counts, counts, self.device.download(self.buffers["large"][:logged])))
@@ -130,8 +137,11 @@ class Stepper:
         self.seconds["delivery"] += ticks[1] * each
         return packets
 
+    def _population(self, node: int) -> Population:
+        return [population for population in self._populations if population.first_id <= node][-1]
+
     def _name(self, neuron: int) -> str:
-        population = [p for p in self._populations if p.first_id <= neuron][-1]
+        population = self._population(neuron)
         return f"neuron {neuron - population.first_id} of {population!r}"
 
     def _make_room(self, needed: int) -> None:

@@ -34,7 +34,8 @@ class Strategy:
     neuron_edges: NDArray[np.uint32]
     cell_edges: NDArray[np.uint32]
     long_rows: bool  # worth a stored cut for each tile
-    group: int
+    group: int  # GPU threads that share a segment of a static row
+    team: int  # and a plastic row
 
     @property
     def tiles(self) -> int:
@@ -64,6 +65,7 @@ def _tiled(layout: Layout, tiles: int, kernel: str = "tile") -> Strategy:
         kernel, epoch, (epoch if kernel == "queue" else layout.longest_delay) + 1,
         edges.astype(np.uint32), layout.first_cells(edges).astype(np.uint32),
         long_rows=row >= 2 * tiles, group=16 if segment > 16 else 4,
+        team=1 << int(np.clip(np.log2(max(row, 1) / 8), 3, 10)),
     )  # fmt: skip
 
 
@@ -78,6 +80,10 @@ def for_gpu(layout: Layout, gpu: Gpu, kernel: str, launch_steps: int) -> Strateg
     tiles = min(gpu.multiprocessors, -(-layout.neurons // SMALLEST_GPU_TILE))
     tile, cell_bytes = _tiled(layout, tiles), layout.widths.cell.dtype.itemsize
     needed, room = tile.slots * tile.tile_cells * cell_bytes, gpu.shared_bytes - static_shared_bytes(gpu.block)
+    if layout.is_plastic:
+        if kernel not in ("auto", "ring"):
+            raise InputError(f"On a GPU, plastic synapses need the ring kernel and not {kernel}. Leave kernel='auto'.")
+        kernel = "ring"
     if kernel == "tile" and needed > room:
         raise InputError(
             f"The tile kernel needs {needed:,} bytes of shared memory for this network, and this GPU has {room:,}. "

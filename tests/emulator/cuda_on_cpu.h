@@ -85,7 +85,7 @@ static void* run_block(void* number) {
 
 // `values` points at each argument's bytes, as for cuLaunchKernel. Gives false if their sizes are wrong.
 template <class... Args>
-bool launch(void (*entry)(Args...), unsigned blocks, unsigned threads, unsigned bytes, bool cooperative,
+static bool launch(void (*entry)(Args...), unsigned blocks, unsigned threads, unsigned bytes, bool cooperative,
             unsigned count, void** values, const size_t* sizes) {
   const size_t expected[] = {sizeof(Args)...};
   if (count != sizeof...(Args) || memcmp(expected, sizes, sizeof expected)) return false;

@@ -24,9 +24,17 @@ def run(
     time: Annotated[float, typer.Option(metavar="MS", help="Model time that is measured.")] = 1000.0,
     warmup: Annotated[float, typer.Option(metavar="MS", help="Model time before that.")] = 500.0,
     seed: networks.Seed = None,
+    plastic: Annotated[bool, typer.Option("--plastic", help="Let the balanced network learn by STDP.")] = False,
     drive: Annotated[str | None, typer.Option(help="The microcircuit's drive: poisson or dc.")] = None,
     state: networks.State = None,
     data: networks.Data = None,
+    neuron_scale: networks.NeuronScale = None,
+    indegree_scale: networks.IndegreeScale = None,
+    chi: networks.Chi = None,
+    chi_i: networks.ChiI = None,
+    areas: networks.Areas = None,
+    absent_rate: networks.AbsentRate = None,
+    min_area_delay: networks.MinAreaDelay = None,
     backend: Annotated[str, typer.Option(help="auto, cuda or cpu.")] = "auto",
     exchange: Annotated[str, typer.Option(help="auto, point-to-point or collective.")] = "auto",
     memory_level: Annotated[int, typer.Option(help="0 (least GPU memory) to 3 (fastest).")] = 2,
@@ -42,7 +50,11 @@ def run(
 ) -> None:
     """Build a network, run it, and report its speed and firing rates."""
     with contextlib.redirect_stdout(sys.stderr):  # what a user's script prints must not spoil the result
-        network = networks.build(model, scale=scale, seed=seed, drive=drive, state=state, data=data)
+        network = networks.build(
+            model, scale=scale, seed=seed, plastic=plastic or None, drive=drive, state=state, data=data,
+            neuron_scale=neuron_scale, indegree_scale=indegree_scale, chi=chi, chi_i=chi_i, areas=areas,
+            absent_rate=absent_rate, min_area_delay=min_area_delay,
+        )  # fmt: skip
     duration(time, network.dt, "--time", least=1)
     duration(warmup, network.dt, "--warmup")
     one_of(record, (SPIKES, COUNTS), "kind of recording")

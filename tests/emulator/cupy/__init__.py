@@ -20,6 +20,7 @@ from snn.backends.numba_code import cache_folder
 __version__ = "emulator"
 HEADER = Path(__file__).parent.parent / "cuda_on_cpu.h"
 FLAGS = ["-std=c++20", "-O1", "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing", "-shared", "-fPIC", "-pthread"]
+FLAGS += ["-fno-gnu-unique"]  # or kernels of one name would share their static variables
 # A misaligned load, which a CPU would forgive, stops the emulator as it would a GPU.
 FLAGS += ["-fsanitize=alignment,bounds,shift-exponent", "-fsanitize-undefined-trap-on-error"]
 LIMITS = {

@@ -1,0 +1,16 @@
+from snn.models.device import Course, Signal
+from snn.models.model import parameter
+
+
+class AcGenerator(Signal):
+    """Injects offset + amplitude x sin(2 pi frequency t + phase), where t counts from 0 and not from start."""
+
+    name = "ac_generator"
+    is_current = True
+    amplitude = parameter(0.0, "pA", "amplitude of the sine")
+    offset = parameter(0.0, "pA", "mean current")
+    frequency = parameter(0.0, "Hz", "frequency of the sine")
+    phase = parameter(0.0, "degrees", "phase at time 0")
+
+    def course(self, dt: float) -> Course:
+        return Course(self.offset, self.amplitude, self.frequency, self.phase)

@@ -1,0 +1,1 @@
+"""Plastic synapse models, one to a file."""
