@@ -20,7 +20,7 @@ class Device(Model):
     origin = parameter(0.0, "ms", "time from which start and stop count", least=0, on_grid=True)
     start = parameter(0.0, "ms", "beginning of the activity", least=0, on_grid=True)
     stop = parameter(math.inf, "ms", "end of the activity", least=0, on_grid=True)
-    orderings = (("start", "<=", "stop"),)
+    orderings: ClassVar[tuple[tuple[str, str, str], ...]] = (("start", "<=", "stop"),)
 
 
 @dataclass(frozen=True)

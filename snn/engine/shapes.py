@@ -49,6 +49,7 @@ def shaped_output(
     if level.shape == NOISY:
         drawn_at = sent - (sent - max(level.start, level.since)) % level.hold
         bits, _, _, _ = philox(drive.key, target, drawn_at)
-        return level.value + sqrt(max(0.0, level.variance + sine(level, drawn_at))) * quantile(tables.normal, bits)
+        spread = f32(sqrt(max(0.0, level.variance + sine(level, drawn_at))))
+        return level.value + spread * quantile(tables.normal, bits)
     value = value_at(tables, level, sent)
     return value if is_current else poisson_of(tables, max(value, 0.0), bits)
