@@ -14,6 +14,7 @@ class MemoryStore:
     def __init__(self, dt: float, begin: int = 0) -> None:
         self._dt, self._begin, self._end = dt, begin, begin
         self._stretches: list[Stretch] = []
+        self._sorted = 0  # how many of them have had their packets sorted
         self._counts: dict[Recording, NDArray[np.int64]] = {}
 
     def add(self, stretch: Stretch) -> None:
@@ -37,6 +38,9 @@ class MemoryStore:
         return SpikeCounts(ids[wanted], counts[wanted], *self._window(recording, 0))
 
     def spikes(self, recording: Recording, indices: Indices) -> Spikes:
+        for stretch in self._stretches[self._sorted :]:
+            stretch.packets.sort()
+        self._sorted = len(self._stretches)
         parts = [(np.zeros(0, np.int64),) * 2, *(decode(stretch, recording) for stretch in self._stretches)]
         steps, ids = map(np.concatenate, zip(*parts, strict=True))
         wanted = among(ids, indices)

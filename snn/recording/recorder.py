@@ -24,7 +24,7 @@ class Stretch:
 
     begin: int
     end: int
-    packets: Packets  # in no order, with steps that count from `begin`
+    packets: Packets  # of recorded neurons, in no order, with steps that count from `begin`
     samples: dict[Recording, NDArray[np.float32]]  # [time, neuron], at `recording.sample_steps(begin, end)`
 
 
@@ -69,33 +69,46 @@ def common(ascending: Indices, others: Indices) -> Indices:
 
 
 def decode(stretch: Stretch, recording: Recording) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The steps and the ids of a recording's spikes, in order, with a repeat for each multiplicity."""
+    """The steps and the ids of a recording's spikes, in order, with a repeat for each multiplicity.
+
+    The stretch's packets must have been sorted.
+    """
     population = recording.population
-    ids = (stretch.packets >> np.uint64(ID_SHIFT)).view(np.int64) - population.first_id
-    ids, steps, counts = unpack(stretch.packets[among(ids, recording.indices)])
+    bounds = [population.first_id << ID_SHIFT, (population.first_id + population.size << ID_SHIFT) - 1]
+    ids, steps, counts = unpack(stretch.packets[slice(*stretch.packets.searchsorted(np.array(bounds, np.uint64)))])
     ids, steps = ids - population.first_id, steps + stretch.begin
     counts = counts * ((steps > recording.start) & (steps <= recording.stop))
     keys = np.sort(np.repeat((steps - stretch.begin) * population.size + ids, counts))
     return keys // population.size + stretch.begin, keys % population.size
 
 
+def _edges(recordings: list[Recording]) -> Packets:
+    """The ascending packets at which runs of recorded neurons begin and end, in turn."""
+    bounds = [np.zeros(0, np.int64)]
+    for recording in recordings:
+        first, indices = recording.population.first_id, recording.indices
+        if isinstance(indices, range) and indices.step == 1 and indices:
+            bounds.append(first + np.array([indices.start, indices.stop]))
+        else:
+            bounds += [first + as_array(indices), first + as_array(indices) + 1]
+    ids, times = np.unique(np.concatenate(bounds), return_counts=True)
+    return np.asarray(ids[times == 1].view(np.uint64) << np.uint64(ID_SHIFT))  # runs that touch have no edge between
+
+
 class Recorder:
     def __init__(self, recordings: list[Recording], world: World, store: Store) -> None:
         self._recordings, self._world, self._store = recordings, world, store
         self._numbers = {recording: number for number, recording in enumerate(recordings)}
-        self._of_spikes = [recording for recording in recordings if recording.variable == SPIKES]
+        self._edges = _edges([recording for recording in recordings if recording.variable == SPIKES])
 
     def select(self, packets: Packets) -> Packets:
         """Those of recorded neurons."""
-        if not self._of_spikes or not len(packets):
+        if not len(self._edges) or not len(packets):
             return NO_PACKETS
-        ids, wanted = (packets >> np.uint64(ID_SHIFT)).view(np.int64), np.zeros(len(packets), bool)
-        lowest, highest = ids.min(), ids.max()
-        for recording in self._of_spikes:
-            first = recording.population.first_id
-            if first <= highest and lowest < first + recording.population.size:
-                wanted |= among(ids - first, recording.indices)
-        return packets[wanted]
+        first, last = self._edges.searchsorted([packets.min(), packets.max()], "right")
+        if first == last:
+            return packets if first % 2 else NO_PACKETS
+        return packets.compress(self._edges.searchsorted(packets, "right") % 2 == 1)
 
     def collect(self, begin: int, end: int, packets: list[Packets], samples: Iterable[Samples]) -> None:
         """All ranks call this together, each with its own part."""
@@ -114,8 +127,7 @@ class Recorder:
                 first = int(np.searchsorted(as_array(recording.indices), ids[0]))
                 tables[recording][:, first : first + len(ids)] = values
         if self._world.rank == 0:
-            whole = spikes[0] if len(spikes) == 1 else np.concatenate([NO_PACKETS, *spikes])
-            self._store.add(Stretch(begin, end, whole, tables))
+            self._store.add(Stretch(begin, end, np.concatenate([NO_PACKETS, *spikes]), tables))  # a copy of its own
 
     def collect_counts(self, recording: Recording, mine: NDArray[np.int64]) -> None:
         """All ranks call this together, each with the further spikes of its part of the recorded neurons."""

@@ -1,7 +1,6 @@
 """Streams recordings into an HDF5 file."""
 
 import contextlib
-import dataclasses
 import json
 import os
 import time
@@ -20,7 +19,6 @@ from snn.description.nodes import Indices, Nodes
 from snn.description.summary import summary
 from snn.errors import InputError, SnnError
 from snn.grid import milliseconds
-from snn.packets import ID_SHIFT
 from snn.recording import sonata
 from snn.recording.journal import JournaledFile
 from snn.recording.load import Results
@@ -60,7 +58,8 @@ class FileStore:
         self._commit()
 
     def add(self, stretch: Stretch) -> None:
-        self._waiting.append(dataclasses.replace(stretch, packets=np.sort(stretch.packets)))
+        stretch.packets.sort()
+        self._waiting.append(stretch)
         self._waiting_bytes += stretch.packets.nbytes + sum(table.nbytes for table in stretch.samples.values())
         self._end, self._changed = stretch.end, True
         if self._waiting_bytes > MOST_WAITING or time.monotonic() - self._written_at > PATIENCE:
@@ -77,7 +76,7 @@ class FileStore:
         waiting, self._waiting, self._waiting_bytes, self._changed = self._waiting, [], 0, False
         for recording, group in self._groups.items() if waiting else ():
             if recording.variable == SPIKES:
-                parts = [decode(_part_of(stretch, recording), recording) for stretch in waiting]
+                parts = [decode(stretch, recording) for stretch in waiting]
                 steps, ids = map(np.concatenate, zip(*parts, strict=True))
                 if len(ids):
                     _append(group["timestamps"], milliseconds(steps, self._network.dt))
@@ -163,14 +162,6 @@ def _append(dataset: h5py.Dataset, values: NDArray[Any]) -> None:
     first = len(dataset)
     dataset.resize(first + len(values), axis=0)
     dataset[first:] = values
-
-
-def _part_of(stretch: Stretch, recording: Recording) -> Stretch:
-    """A stretch with sorted packets, cut down to those of the recording's population."""
-    first, size = recording.population.first_id, recording.population.size
-    bounds = np.array([first << ID_SHIFT, (first + size << ID_SHIFT) - 1], np.uint64)
-    low, high = stretch.packets.searchsorted(bounds)
-    return Stretch(stretch.begin, stretch.end, stretch.packets[low:high], {})
 
 
 def _check_same_network(results: Results, network: Network) -> None:

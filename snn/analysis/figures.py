@@ -1,0 +1,72 @@
+"""The figures of a report."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from snn.analysis import plots
+from snn.analysis.survey import RASTER_NEURONS, Survey
+
+WIDTH = 10.0  # inches
+
+
+class Panel(NamedTuple):
+    name: str
+    caption: str
+    height: float  # inches
+    draw: Callable[[Any], object]  # on a figure or a subfigure
+
+
+def panels(survey: Survey) -> list[Panel]:
+    """Those for which there is something to show."""
+    areas, boxes = survey.rates_by_area, 0.8 + 0.22 * max(4, len(survey.distributions))
+    candidates = [
+        (areas, Panel("rate_map", "Mean rates by area and population", 3.2,
+                      lambda figure: plots.plot_rate_map(areas, figure.subplots()))),
+        (survey.excerpts, Panel("raster", f"The last spikes of up to {RASTER_NEURONS:,} neurons", 4.0,
+                                lambda figure: plots.plot_raster(survey.excerpts, figure.subplots(),
+                                                                 neurons=RASTER_NEURONS))),
+        (survey.rates, Panel("population_rates", "Population rates and their spectra", 2.6,
+                             lambda figure: _rates(survey, figure))),
+        (survey.distributions, Panel("distributions", "Quartiles, mean (dot) and the range from 5 to 95 %", boxes,
+                                     lambda figure: _distributions(survey, figure))),
+        (survey.traces, Panel("traces", "The last samples of a few neurons", 0.5 + 1.5 * len(survey.traces),
+                              lambda figure: _traces(survey, figure))),
+    ]  # fmt: skip
+    return [panel for contents, panel in candidates if contents]
+
+
+def figure_of(parts: Sequence[Panel]) -> Figure:
+    """The panels, one below the other."""
+    heights = [panel.height for panel in parts]
+    figure = Figure((WIDTH, sum(heights)), dpi=120, layout="constrained")
+    for panel, part in zip(
+        parts, figure.subfigures(len(parts), squeeze=False, height_ratios=heights)[:, 0], strict=True
+    ):
+        panel.draw(part)
+    for ax in figure.axes:
+        ax.spines[["top", "right"]].set_visible(bool(ax.images))
+    return figure
+
+
+def _rates(survey: Survey, figure: Any) -> None:
+    left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+    plots.plot_curves(survey.rates, left, xlabel="time (ms)", ylabel="population rate (Hz)")
+    plots.plot_power(survey.spectra, right)
+    left.get_legend().remove()
+
+
+def _distributions(survey: Survey, figure: Any) -> None:
+    known = [name for name in plots.LABELS if any(name in its for its in survey.distributions.values())]
+    for statistic, ax in zip(known, figure.subplots(1, len(known), sharey=True, squeeze=False)[0], strict=True):
+        values = {name: its.get(statistic, []) for name, its in survey.distributions.items()}
+        plots.plot_distributions(values, ax, label=plots.LABELS[statistic])
+
+
+def _traces(survey: Survey, figure: Any) -> None:
+    axes = figure.subplots(len(survey.traces), squeeze=False)[:, 0]
+    for (name, trace), ax in zip(survey.traces, axes, strict=True):
+        plots.plot_trace(trace, ax).set_title(plots.literal(name), loc="left", fontsize="medium")
+    for ax in axes[:-1]:
+        ax.set_xlabel("")

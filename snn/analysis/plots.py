@@ -1,0 +1,126 @@
+"""Each function draws on the matplotlib axis `ax`, or on pyplot's current one, and returns it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.ticker import LogLocator
+from numpy.typing import ArrayLike
+
+from snn.analysis.statistics import population_rate, spectrum
+from snn.description.nodes import as_array
+from snn.recording.recorder import among
+from snn.recording.results import Spikes, Trace
+
+LABELS = {"rate": "rate (Hz)", "cv": "CV of intervals", "cc": "pairwise correlation"}
+LONGEST_LABEL = 24
+
+
+def plot_raster(populations: Mapping[str, Spikes], ax: Axes | None = None, *, neurons: int = 2000) -> Axes:
+    """About `neurons` in all, shared out by the populations' sizes, with the first population at the top."""
+    ax, top, middles = _axis(ax), 0, []
+    share = min(1.0, neurons / max(1, sum(len(spikes.neurons) for spikes in populations.values())))
+    shown = [as_array(s.neurons[: max(1, round(share * len(s.neurons)))]) for s in populations.values()]
+    size = float(np.clip(300 / max(1, sum(map(len, shown))), 1.2, 4))
+    for spikes, ids, colour in zip(populations.values(), shown, colours(len(populations)), strict=True):
+        kept = among(spikes.ids, ids)
+        rows = top + ids.searchsorted(spikes.ids[kept])
+        ax.plot(spikes.times[kept], rows, "o", color=colour, markersize=size, markeredgewidth=0, rasterized=True)
+        middles.append(top + (len(ids) - 1) / 2)
+        top += len(ids)
+    ax.set_yticks(middles, map(literal, populations))
+    ax.set(xlabel="time (ms)", ylim=(max(top, 1) - 0.5, -0.5))
+    ax.margins(x=0)
+    return ax
+
+
+def plot_population_rates(populations: Mapping[str, Spikes], ax: Axes | None = None, *, bin_size: float = 1.0) -> Axes:
+    curves = {name: population_rate(spikes, bin_size) for name, spikes in populations.items()}
+    return plot_curves(curves, ax, xlabel="time (ms)", ylabel="population rate (Hz)")
+
+
+def plot_spectra(populations: Mapping[str, Spikes], ax: Axes | None = None, *, bin_size: float = 1.0) -> Axes:
+    return plot_power({name: spectrum(spikes, bin_size) for name, spikes in populations.items()}, ax)
+
+
+def plot_power(spectra: Mapping[str, tuple[Any, Any]], ax: Axes | None = None) -> Axes:
+    """Takes what `spectrum` gave."""
+    curves = {name: (frequencies[1:-1], power[1:-1]) for name, (frequencies, power) in spectra.items()}
+    scale = "log" if any(power.any() for _, power in curves.values()) else "linear"
+    return plot_curves(curves, ax, xlabel="frequency (Hz)", ylabel="power of the rate (Hz²/Hz)", yscale=scale)
+
+
+def plot_trace(trace: Trace, ax: Axes | None = None, *, neurons: int = 5) -> Axes:
+    curves = {f"neuron {neuron}": (trace.times, trace.values[:, i]) for i, neuron in enumerate(trace.ids[:neurons])}
+    label = f"{trace.variable} ({trace.unit})" if trace.unit else trace.variable
+    return plot_curves(curves, ax, xlabel="time (ms)", ylabel=label)
+
+
+def plot_curves(curves: Mapping[str, tuple[Any, Any]], ax: Axes | None = None, **settings: Any) -> Axes:
+    """A line for each (x, y), and a legend beside them. `settings` go to `ax.set`."""
+    ax, pairs = _axis(ax), zip(curves.values(), colours(len(curves)), strict=True)
+    lines = [ax.plot(x, y, color=colour, linewidth=0.8)[0] for (x, y), colour in pairs]
+    labels, columns = [literal(name) for name in curves], 1 + (len(curves) > 10)
+    ax.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small", ncols=columns)
+    ax.set(**settings)
+    ax.margins(x=0)
+    return ax
+
+
+def plot_distributions(values: Mapping[str, ArrayLike], ax: Axes | None = None, *, label: str = "") -> Axes:
+    """A box for each population: its quartiles, its mean as a dot, and whiskers at 5 and 95 %."""
+    ax = _axis(ax)
+    for row, (given, colour) in enumerate(zip(values.values(), colours(len(values)), strict=True)):
+        if len(finite := np.asarray(given)[np.isfinite(given)]):
+            low, first, median, third, high = np.percentile(finite, [5, 25, 50, 75, 95])
+            ax.plot([low, high], [row, row], color="0.3", linewidth=1, zorder=1)
+            ax.barh(row, third - first, 0.6, first, color=colour, edgecolor="0.3", linewidth=0.6, zorder=2)
+            ax.plot([median, median], [row - 0.3, row + 0.3], color="0.15", linewidth=1.2)
+            ax.plot(finite.mean(), row, "o", color="white", markeredgecolor="0.15", markersize=4)
+    ax.use_sticky_edges = False
+    ax.locator_params(axis="x", nbins=5)
+    ax.set_yticks(range(len(values)), map(literal, values))
+    ax.set(xlabel=label, ylim=(max(1, len(values)) - 0.5, -0.5))
+    return ax
+
+
+def plot_rate_map(rates: Mapping[str, Mapping[str, float]], ax: Axes | None = None) -> Axes:
+    """Takes rates in Hz as `rates[area][population]`. A silent population is black, and a missing one white."""
+    ax, kinds = _axis(ax), _ordered(rates.values())
+    table = np.array([[area.get(kind, np.nan) for area in rates.values()] for kind in kinds], float)
+    active = table[table > 0] if (table > 0).any() else np.ones(1)
+    norm = LogNorm(min(active.min(), active.max() / 10), active.max())
+    palette = matplotlib.colormaps["viridis"].with_extremes(under="black", bad="white")
+    image = ax.imshow(np.maximum(table, active.max() * 1e-30), palette, norm, aspect="auto", interpolation="nearest")
+    ticks = LogLocator(subs=(1, 2, 5) if active.max() < 1000 * active.min() else (1,))
+    ax.figure.colorbar(image, ax=ax, label=LABELS["rate"], pad=0.01, ticks=ticks, format="%g").minorticks_off()
+    ax.set_xticks(range(len(rates)), map(literal, rates), rotation=90)
+    ax.set_yticks(range(len(kinds)), map(literal, kinds))
+    return ax
+
+
+def literal(name: str) -> str:
+    """A name as a short label that matplotlib does not take for mathematics."""
+    name = "".join(letter if letter.isprintable() else "?" for letter in name)
+    return (name if len(name) <= LONGEST_LABEL else f"{name[:11]}…{name[-12:]}").replace("$", r"\$")
+
+
+def colours(count: int) -> list[Any]:
+    palette = matplotlib.colormaps["tab10" if count <= 10 else "tab20"]
+    return [palette(number % palette.N) for number in range(count)]
+
+
+def _ordered(areas: Iterable[Mapping[str, float]]) -> list[str]:
+    """The kinds of population, in the order of the area that has most."""
+    return list(dict.fromkeys(kind for area in sorted(areas, key=len, reverse=True) for kind in area))
+
+
+def _axis(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.gca()
+    return ax

@@ -1,0 +1,94 @@
+"""What a report shows of a recording file, gathered one population at a time."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from snn.analysis import statistics
+from snn.description.network import COUNTS, SPIKES
+from snn.errors import InputError, one_of
+from snn.recording.load import Results
+from snn.recording.results import Spikes, Trace
+
+MOST_SHOWN = 16  # populations
+RASTER_NEURONS, TRACED_NEURONS, MOST_TRACES = 2000, 3, 8
+EXCERPT = 500.0  # ms of the raster and the traces
+RATE_POINTS = 200
+
+
+class Survey:
+    """The table and the rate map cover every population; all else covers those that are shown."""
+
+    def __init__(self, results: Results, start: float, stop: float, show: Sequence[str]) -> None:
+        self.results, self.shown = results, _shown(results, show)
+        self.rows: dict[str, dict[str, Any]] = {}
+        self.distributions: dict[str, dict[str, Any]] = {}
+        self.excerpts: dict[str, Spikes] = {}
+        self.rates: dict[str, tuple[Any, Any]] = {}
+        self.spectra: dict[str, tuple[Any, Any]] = {}
+        self.traces: list[tuple[str, Trace]] = []
+        for name, variables in results.recorded.items():
+            if SPIKES in variables:
+                self._add_spikes(name, results.spikes(name, start=start, stop=stop))
+            if COUNTS in variables and name not in self.rows:
+                counts = results.spike_counts(name)
+                if len(counts.ids) and counts.stop > counts.start:
+                    self._add_row(name, counts.start, counts.stop, {"rate": statistics.rates(counts)})
+            for variable in variables:
+                if variable not in (SPIKES, COUNTS) and (name in self.shown or not show):
+                    self._add_trace(name, variable, start, stop)
+        if not self.rows and not self.traces:
+            span = f" from {start:g} to {stop:g} ms" if (start, stop) != (0, math.inf) else ""
+            raise InputError(f"{results.path} holds no recording{span}, so there is nothing to report.")
+
+    @property
+    def rates_by_area(self) -> dict[str, dict[str, float]]:
+        """An area is a group of populations. Empty unless there are several."""
+        areas: dict[str, dict[str, float]] = {}
+        for population in self.results.description["populations"]:
+            name, area = population["name"], population["group"]
+            if area is not None and name in self.rows:
+                kind = name.removeprefix(area).lstrip("-_/.: ") or name
+                areas.setdefault(area, {})[kind] = self.rows[name]["rate"]
+        return areas if len(areas) > 1 else {}
+
+    def _add_row(self, name: str, start: float, stop: float, values: dict[str, Any]) -> None:
+        means = {statistic: float(its.mean()) for statistic, its in values.items() if len(its)}
+        self.rows[name] = {"recorded": len(values["rate"]), "start": start, "stop": stop} | means
+        if name in self.shown:
+            self.distributions[name] = values
+
+    def _add_spikes(self, name: str, spikes: Spikes) -> None:
+        duration = spikes.stop - spikes.start
+        if not len(spikes.neurons) or not duration:
+            return
+        self._add_row(name, spikes.start, spikes.stop, statistics.distributions(spikes))
+        if name in self.shown:
+            last = spikes.between(spikes.stop - EXCERPT)
+            self.excerpts[name] = dataclasses.replace(last, times=np.copy(last.times), ids=np.copy(last.ids))
+            bin_size = math.ceil(1 / self.results.dt - 1e-9) * self.results.dt  # whole steps, or the rate would beat
+            if duration >= 4 * bin_size:
+                self.rates[name] = statistics.population_rate(spikes, bin_size * max(1, duration // RATE_POINTS))
+                segment = bin_size * min(max(duration / 20, 100), 1000)  # long runs afford a finer resolution
+                self.spectra[name] = statistics.spectrum(spikes, bin_size, segment)
+
+    def _add_trace(self, name: str, variable: str, start: float, stop: float) -> None:
+        if len(self.traces) < MOST_TRACES:
+            ids = self.results.trace(name, variable, stop=0.0).ids[:TRACED_NEURONS]
+            times = self.results.trace(name, variable, ids=[], start=start, stop=stop).times
+            if len(ids) and len(times):
+                start = max(start, times[-1] - EXCERPT)
+                self.traces.append((name, self.results.trace(name, variable, ids=ids, start=start, stop=stop)))
+
+
+def _shown(results: Results, show: Sequence[str]) -> list[str]:
+    groups = {p["name"]: p["group"] for p in results.description["populations"] if p["name"] in results.recorded}
+    for name in show:
+        one_of(name, [*groups, *filter(None, groups.values())], "recorded population or area")
+    if not show and len(groups) > MOST_SHOWN and (first := next(iter(groups.values()))):
+        show = [first]
+    names = [name for name, group in groups.items() if not show or name in show or group in show]
+    return names if show else names[:MOST_SHOWN]

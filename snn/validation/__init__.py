@@ -1,0 +1,1 @@
+"""Compares a network's firing statistics with those that NEST gives for it."""

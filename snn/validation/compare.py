@@ -1,0 +1,134 @@
+"""Decides whether two sets of runs differ by more than their seeds explain. docs/validation.md has the reasons."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from snn.validation.profile import LEVELS, STATISTICS, Profile
+
+FALSE_ALARMS = 0.01  # the chance that a whole validation fails although the simulators agree
+FEWEST_NEURONS = 10  # for a distribution of CVs or of correlations
+FINEST = len(LEVELS) - 1  # a profile resolves one part in this many
+KS_ERROR = 0.87  # over the root of its size, a sample's mean Kolmogorov-Smirnov distance from its distribution
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Distance:
+    between: float  # snn's runs together and NEST's runs together
+    nest_spread: float  # the root mean square distance between two runs of NEST; NaN if there is only one
+    snn_spread: float
+    limit: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Of one statistic of one population, or of all together where `population` is None."""
+
+    population: str | None
+    statistic: str  # "rate", "cv" or "cc"
+    nest_mean: float
+    snn_mean: float
+    emd: Distance
+    ks: Distance
+    negligible: float  # an Earth Mover's distance that is within the tolerance
+    nest: Floats  # [run, quantile]
+    snn: Floats
+
+    @property
+    def excess(self) -> float:
+        """The greater of the two distances in units of its limit. Above 1 it is a mismatch."""
+        excess = max(distance.between / distance.limit for distance in (self.emd, self.ks))
+        return min(excess, self.emd.between / self.negligible) if self.negligible else excess
+
+    @property
+    def passed(self) -> bool:
+        return self.excess <= 1
+
+
+def compare(
+    nest: Sequence[Profile], snn: Sequence[Profile], sizes: Mapping[str, int], time: float, tolerance: float
+) -> list[Comparison]:
+    """Leaves out the statistics that too few neurons define."""
+    names: list[str | None] = list(sizes)
+    # Half the risk goes to the network as a whole, which shows what is lost in the noise of single populations.
+    risks = [FALSE_ALARMS / min(2, len(names)) / len(names)] * len(names)
+    if len(names) > 1:
+        nest, snn = ([_with_total(run, np.array([*sizes.values()])) for run in side] for side in (nest, snn))
+        names, risks = [*names, None], [*risks, FALSE_ALARMS / 2]
+    comparisons = []
+    for place, (name, risk) in enumerate(zip(names, risks, strict=True)):
+        for number, statistic in enumerate(STATISTICS):
+            fewest = 1 if statistic == "rate" else FEWEST_NEURONS
+            sides = [[run for run in side if run.neurons[place, number] >= fewest] for side in (nest, snn)]
+            if all(sides) and sum(map(len, sides)) >= 4:
+                # The extremes are single values, and say little. Rounding lets 1e-17 tie with 0.
+                theirs, ours = (np.array([r.quantiles[place, number, 1:-1] for r in side]).round(9) for side in sides)
+                neurons = float(np.mean([run.neurons[place, number] for run in sides[1]]))
+                grain = 1000 / time if statistic == "rate" else 1e-3
+                emd, ks = _distances(theirs, ours, neurons, grain, risk / len(STATISTICS) / 2)
+                nest_mean, snn_mean = (float(np.mean([run.means[place, number] for run in side])) for side in sides)
+                negligible = tolerance * float(np.abs(theirs).mean())
+                comparisons.append(Comparison(name, statistic, nest_mean, snn_mean, emd, ks, negligible, theirs, ours))
+    return comparisons
+
+
+def _distances(nest: Floats, snn: Floats, neurons: float, grain: float, risk: float) -> tuple[Distance, Distance]:
+    """Earth Mover's and Kolmogorov-Smirnov: the area and the greatest gap between cumulative distributions.
+
+    `grain` is the least change in one neuron's value.
+    """
+    values = np.unique([*nest, *snn])
+    widths = np.diff(values, append=values[-1])
+    theirs, ours = (np.array([run.searchsorted(values, "right") / len(run) for run in side]) for side in (nest, snn))
+    mean = theirs.mean(axis=0)
+    sampling = math.sqrt(2 / math.pi) * np.sqrt(mean * (1 - mean)) @ widths
+
+    def judge(norm: Any, least: float, error: float) -> Distance:
+        spreads = _spread(theirs, norm), _spread(ours, norm)
+        limit = _limit(*spreads, len(nest), len(snn), least / min(neurons, FINEST), risk)
+        if not np.nanmax(spreads):  # nothing depends on the seed, but chaos still magnifies rounding errors
+            limit = max(limit, stats.norm.isf(risk / 2) * error * math.sqrt(2 / neurons))
+        return Distance(float(norm(ours.mean(axis=0) - mean)), *spreads, float(limit))
+
+    return (
+        judge(lambda gaps: np.abs(gaps) @ widths, grain, sampling),
+        judge(lambda gaps: np.abs(gaps).max(axis=-1), 1.0, KS_ERROR),
+    )
+
+
+def _spread(runs: Floats, norm: Any) -> float:
+    squares = [norm(runs[:later] - runs[later]) ** 2 for later in range(1, len(runs))]
+    return math.sqrt(np.concatenate(squares).mean()) if squares else math.nan
+
+
+def _limit(nest_spread: float, snn_spread: float, nest_runs: int, snn_runs: int, least: float, risk: float) -> float:
+    """Student's test for two samples, with distances in the place of differences."""
+    theirs, ours = (np.nan_to_num(spread) ** 2 / 2 + least**2 for spread in (nest_spread, snn_spread))
+    if min(nest_runs, snn_runs) > 1:  # erratic runs of snn must not widen their own limit without bound
+        ours = min(ours, theirs * stats.f.isf(risk / 2, snn_runs - 1, nest_runs - 1))
+    freedom = nest_runs + snn_runs - 2
+    variance = ((nest_runs - 1) * theirs + (snn_runs - 1) * ours) / freedom
+    return float(stats.t.isf(risk / 2, freedom) * math.sqrt(variance * (1 / nest_runs + 1 / snn_runs)))
+
+
+def _with_total(run: Profile, sizes: NDArray[np.int64]) -> Profile:
+    """Adds the mixture of all populations, as one more."""
+    total, means = np.full((1, *run.quantiles.shape[1:]), np.nan), np.full((1, len(STATISTICS)), np.nan)
+    for number in range(len(STATISTICS)):
+        if (known := run.neurons[:, number] > 0).any():
+            values = run.quantiles[known, number, 1:-1]
+            weights = np.broadcast_to(sizes[known, None], values.shape)
+            total[0, number] = np.quantile(values.ravel(), LEVELS, weights=weights.ravel(), method="inverted_cdf")
+            means[0, number] = np.average(run.means[known, number], weights=sizes[known])
+    return Profile(
+        np.concatenate([run.quantiles, total]),
+        np.concatenate([run.neurons, run.neurons.sum(axis=0, keepdims=True)]),
+        np.concatenate([run.means, means]),
+    )

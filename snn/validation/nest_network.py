@@ -1,0 +1,172 @@
+"""Builds a `Network` in NEST, by the names of models and parameters that the two share.
+
+NEST draws the synapses itself wherever it can, so that the comparison tests snn's construction too.
+"""
+
+import contextlib
+import importlib
+import math
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from snn.description import rules
+from snn.description.distributions import Distribution
+from snn.description.network import Network
+from snn.description.nodes import Indices, Population, as_array
+from snn.description.projections import Projection
+from snn.description.streams import generator, stream_key
+from snn.description.values import Value
+from snn.errors import InputError, SnnError
+from snn.validation.pairs import draw_pairs
+
+LEAST_MASS = 0.05  # of a truncated distribution; NEST gives up after 1000 draws outside the bounds
+DEGREES = {rules.fixed_indegree: ("indegree", "k"), rules.fixed_outdegree: ("outdegree", "k"),
+           rules.fixed_total_number: ("N", "n"), rules.pairwise_bernoulli: ("p", "p")}  # fmt: skip
+
+
+def import_nest() -> Any:
+    os.environ.setdefault("PYNEST_QUIET", "1")
+    try:
+        nest: Any = importlib.import_module("nest")
+        nest.verbosity = nest.VerbosityLevel.ERROR
+    except (ImportError, AttributeError) as error:
+        raise SnnError(
+            f"Validation needs NEST 3.10 ({error}). Install it with: pip install nest-simulator. Or run "
+            "`snn validate --nest-only --save-reference FILE` where NEST is, and pass --reference FILE here."
+        ) from None
+    return nest
+
+
+@contextlib.contextmanager
+def refusals(nest: Any, what: object) -> Iterator[None]:
+    try:
+        yield
+    except nest.NESTError as error:
+        raise InputError(f"NEST cannot express {what}: {str(error).strip().rstrip('.')}.") from None
+
+
+def build_in_nest(nest: Any, network: Network, threads: int) -> dict[Population, Any]:
+    """Resets NEST's kernel, and gives each population's nodes."""
+    nest.ResetKernel()
+    with refusals(nest, f"dt = {network.dt:g} ms"):
+        nest.set(resolution=network.dt, local_num_threads=threads, rng_seed=(network.seed - 1) % (2**32 - 1) + 1)
+    random, nodes = generator(stream_key(network.seed, "nest")), {}
+    for population in network.populations:
+        with refusals(nest, population):
+            nodes[population] = _create(nest, population, random)
+    copies: dict[Any, str] = {}
+    for projection in network._projections:
+        if projection.expected:
+            with refusals(nest, projection):
+                synapse = _synapse(nest, projection, copies)
+                _connect(nest, projection, nodes[projection.pre], nodes[projection.post], synapse, random)
+    return nodes
+
+
+def _create(nest: Any, population: Population, random: np.random.Generator) -> Any:
+    model = population.model
+    if not model.__module__.startswith("snn.") or model.name not in nest.node_models:
+        raise InputError(
+            f"NEST has no model like {model.__name__}, of which {population!r} is made. Simulate your version of it "
+            "in NEST, and pass the spike files as the reference (--reference FOLDER)."
+        )
+    known, shared, varied = nest.GetDefaults(model.name), {}, {}
+    for name, quantity in model.public.items():
+        value = _drawn(population.values[name], population.size, random)
+        is_default = isinstance(value, float) and value == quantity.default
+        if name not in known:
+            if not is_default:
+                raise InputError(
+                    f"NEST's {model.name} cannot be given {name}, which {population!r} sets. Leave it out."
+                )
+        elif isinstance(value, tuple | np.ndarray):
+            varied[name] = [_plain(name, its) for its in value]
+        elif not (is_default and math.isinf(value)):
+            shared[name] = value
+    if not varied:
+        return nest.Create(model.name, population.size, shared)
+    # All of a node's values go in at once, since NEST checks them against each other.
+    each = [{k: v for k, v in zip(varied, row, strict=True) if v != []} for row in zip(*varied.values(), strict=True)]
+    return nest.Create(model.name, population.size, [shared | own for own in each])
+
+
+def _plain(name: str, value: Any) -> Any:
+    return np.asarray(value, int if name == "spike_multiplicities" else None).tolist()
+
+
+def _drawn(value: Any, count: int, random: np.random.Generator) -> Any:
+    return value.quantiles(random.uniform(2.0**-33, 1 - 2.0**-33, count)) if isinstance(value, Distribution) else value
+
+
+def _synapse(nest: Any, projection: Projection, copies: dict[Any, str]) -> dict[str, Any]:
+    model, values = projection.synapse, dict(getattr(projection, "synapse_values", {}))
+    if model.endswith("_hom"):  # its parameters belong to the model
+        key = model, *sorted(values.items())
+        if key not in copies:
+            copies[key] = f"{model}_{len(copies)}"
+            nest.CopyModel(model, copies[key], values)
+        model, values = copies[key], {}
+    return (
+        {"synapse_model": model} | values | ({} if projection.port is None else {"receptor_type": projection.port + 1})
+    )
+
+
+def _connect(
+    nest: Any, projection: Projection, pre: Any, post: Any, synapse: dict[str, Any], random: np.random.Generator
+) -> None:
+    rule, ends, given = projection.rule, projection.ends, {"weight": projection.weight, "delay": projection.delay}
+    own = {name: _parameter(nest, value) for name, value in given.items()}
+    if all(value is not None for value in own.values()) and _ascends(ends.sources) and _ascends(ends.targets):
+        name = "one_to_one" if isinstance(rule, rules.one_to_one) else type(rule).__name__
+        spec = {
+            "rule": name,
+            "allow_autapses": bool(rule.allow_autapses),
+            "allow_multapses": bool(rule.allow_multapses),
+        }
+        if type(rule) in DEGREES:
+            key, field = DEGREES[type(rule)]
+            spec[key] = getattr(rule, field)
+        nest.Connect(_part(nest, pre, ends.sources), _part(nest, post, ends.targets), spec, synapse | own)
+        return
+    sources, targets, kept = draw_pairs(rule, ends, random)
+    if kept.any():
+        values = {
+            name: np.broadcast_to(np.ravel(_drawn(value, len(kept), random)), len(kept))[kept]
+            for name, value in given.items()
+        }
+        first_source, first_target = pre[0].global_id, post[0].global_id
+        nest.Connect(sources[kept] + first_source, targets[kept] + first_target, "one_to_one", synapse | values)
+
+
+def _ascends(indices: Indices) -> bool:
+    return isinstance(indices, range) or bool((np.diff(indices) > 0).all())
+
+
+def _part(nest: Any, nodes: Any, indices: Indices) -> Any:
+    return (
+        nodes if len(indices) == len(nodes) else nest.NodeCollection((as_array(indices) + nodes[0].global_id).tolist())
+    )
+
+
+def _parameter(nest: Any, value: Value) -> Any:
+    """What NEST takes for a weight or a delay, or None if it cannot draw this."""
+    if not isinstance(value, Distribution):
+        return value if isinstance(value, float) else None
+    arguments = {"loc": 0.0, "scale": 1.0} | dict(value.arguments)
+    shift, scale = arguments["loc"], arguments["scale"]
+    laws = {
+        "norm": lambda: nest.random.normal(shift, scale),
+        "uniform": lambda: nest.random.uniform(shift, shift + scale),
+        "expon": lambda: nest.random.exponential(scale) + shift,
+        "lognorm": lambda: nest.random.lognormal(math.log(scale), arguments["s"]) + shift,
+    }
+    if value.family.name not in laws:
+        return None
+    law = laws[value.family.name]()
+    if (value.low, value.high) == (-math.inf, math.inf):
+        return law
+    below, up_to = value.apply("cdf", [value.low, value.high])
+    return nest.math.redraw(law, value.low, value.high) if up_to - below >= LEAST_MASS else None

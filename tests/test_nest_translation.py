@@ -1,0 +1,108 @@
+"""A `Network` as validation builds it in NEST."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import snn
+from snn.models.catalogue import MODELS
+from snn.validation.nest_network import build_in_nest
+
+
+def synapses_in_nest(nest, net, pre, post):
+    nodes = build_in_nest(nest, net, 1)
+    found = nest.GetConnections(nodes[pre], nodes[post]).get(["source", "target", "weight", "delay"])
+    sources, targets, weights, delays = map(np.atleast_1d, found.values())
+    return sources - nodes[pre][0].global_id, targets - nodes[post][0].global_id, weights, delays
+
+
+def test_a_network_without_chance_gives_the_same_spikes(nest):
+    random, net = np.random.default_rng(1), snn.Network(dt=0.25)
+    times = net.create("spike_generator", 2, spike_times=[[2.0, 9.0], [5.25]], spike_multiplicities=[[2, 1], []])
+    cells = net.create("iaf_psc_exp", 8, I_e=random.uniform(300, 600, 8), E_L=-60.0, V_th=np.linspace(-50, -45, 8))
+    step = net.create("dc_generator", amplitude=90.0, start=20.0, stop=50.0)
+    net.connect(times, cells[::-2], weight=random.uniform(0, 900, (4, 2)))
+    net.connect(step, cells[[1, 2, 6]], weight=2.0)
+    net.connect(cells, cells, snn.all_to_all(allow_autapses=False), weight=random.normal(0, 200, (8, 8)), delay=2.0)
+    net.connect(cells, cells, snn.from_arrays([7, 0, 0], [3, 5, 5]), weight=-150.0, delay=[1.0, 3.0, 0.25])
+    net.connect(cells[:4], cells[4:], snn.one_to_one(), weight=80.0)
+    net.record(cells)
+    with snn.Simulation(net, backend="cpu") as sim:
+        sim.run(100.0)
+    nodes, spikes = build_in_nest(nest, net, 2)[cells], sim.spikes(cells)
+    nest.Connect(nodes, recorder := nest.Create("spike_recorder"))
+    nest.Simulate(100.0)
+    assert len(spikes) > 30
+    theirs = zip(recorder.events["times"], recorder.events["senders"] - nodes[0].global_id, strict=True)
+    assert sorted(theirs) == list(zip(spikes.times, spikes.ids, strict=True))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_is_created_with_its_defaults(nest, name):
+    net = snn.Network()
+    population = net.create(name, 2)
+    status = build_in_nest(nest, net, 1)[population][1].get()
+    numbers = {key: value for key, value in population.values.items() if isinstance(value, float) and abs(value) < 1e30}
+    known = numbers.keys() & status.keys()
+    assert {key: status[key] for key in known} == pytest.approx({key: numbers[key] for key in known})
+    assert status["model"] == name
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)], ids=["by NEST", "pair by pair"])
+@pytest.mark.parametrize(
+    ("rule", "check"),
+    [
+        (snn.fixed_indegree(7, allow_autapses=False), lambda s, t: set(Counter(t).values()) == {7}),
+        (snn.fixed_outdegree(39, allow_autapses=False, allow_multapses=False),
+         lambda s, t: len(s) == len(set(zip(s, t, strict=True))) == 40 * 39),
+        (snn.fixed_total_number(900, allow_autapses=False), lambda s, t: len(s) == 900 and len(set(t)) == 40),
+        (snn.pairwise_bernoulli(0.25, allow_autapses=False), lambda s, t: abs(len(s) - 390) < 4 * 17),
+    ],
+)  # fmt: skip
+def test_rules_keep_their_promises(nest, rule, check, order):
+    net = snn.Network()
+    cells = net.create("iaf_psc_exp", 50)
+    net.connect(cells[10:][order], cells[10:], rule)
+    sources, targets, _, _ = synapses_in_nest(nest, net, cells, cells)
+    assert check(sources, targets) and (sources != targets).all() and min(*sources, *targets) == 10
+
+
+@pytest.mark.parametrize(
+    "law",
+    [snn.normal(1, 2, low=0.5), snn.normal(0, 1, low=4), snn.lognormal(1, 0.5, high=4), snn.uniform(-3, -1),
+     snn.exponential(2, low=1), snn.gamma(2, 3), stats.lognorm(0.5, 2, 3), stats.beta(2, 5)],
+)  # fmt: skip
+def test_weights_follow_their_distribution(nest, law):
+    net = snn.Network()
+    cells = net.create("iaf_psc_exp", 40)
+    net.connect(cells, cells, weight=law)
+    weights = synapses_in_nest(nest, net, cells, cells)[2]
+    assert stats.kstest(weights, law.cdf if hasattr(law, "cdf") else law.cumulative).pvalue > 0.001
+
+
+def test_arrays_follow_their_targets(nest):
+    net = snn.Network()
+    cells = net.create("iaf_psc_exp", 5)
+    net.connect(
+        cells, cells[[4, 1]], snn.fixed_indegree(3), weight=[[4.0] * 3, [1.0] * 3], delay=[[0.4] * 3, [0.1] * 3]
+    )
+    _, targets, weights, delays = synapses_in_nest(nest, net, cells, cells)
+    assert_allclose([weights, delays * 10], [targets, targets])
+
+
+def test_what_nest_cannot_express_is_explained(nest):
+    class Mine(MODELS["iaf_psc_exp"]):
+        pass
+
+    for model, dt, values, message in [
+        (Mine, 0.1, {}, "no model like Mine, of which population 'E'"),
+        ("iaf_psc_exp", 0.1, {"I_syn_ex": 5.0}, "cannot be given I_syn_ex"),
+        ("iaf_psc_exp", 0.0005, {}, "cannot express dt = 0.0005 ms"),
+    ]:
+        net = snn.Network(dt=dt)
+        net.create(model, name="E", **values)
+        with pytest.raises(snn.InputError, match=message):
+            build_in_nest(nest, net, 1)

@@ -1,0 +1,210 @@
+"""`snn.validate` and `snn validate`."""
+
+import json
+import os
+import sys
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import snn
+from snn.models.networks import microcircuit
+from snn.validation import compare
+from snn.validation.nest_network import build_in_nest
+from snn.validation.profile import LEVELS, Profile
+from snn.validation.runs import reseeded
+from snn.validation.spike_files import read_spikes
+from tests import jobs
+
+QUICK = {"warmup": 100.0, "time": 500.0, "backend": "cpu", "threads": 1, "quiet": True}
+
+
+def network(inhibition=1.0, drive=1.0):
+    net = snn.Network(dt=0.5)
+    exc = net.create("iaf_psc_exp", 240, name="E", V_m=snn.uniform(-70, -55))
+    inh = net.create("iaf_psc_exp", 60, name="I/1", V_m=snn.uniform(-70, -55))
+    noise = net.create("poisson_generator", name="noise", rate=2500.0 * drive)
+    for post in (exc, inh):
+        net.connect(noise, post, weight=100.0)
+        net.connect(exc, post, snn.fixed_indegree(24), weight=snn.normal(20, 2), delay=snn.uniform(0.5, 3))
+        net.connect(inh, post, snn.fixed_indegree(20), weight=-150.0 * inhibition, delay=snn.uniform(0.5, 3))
+    return net
+
+
+def too_strong():
+    return network(drive=1.1)
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    pytest.importorskip("nest")
+    saved = tmp_path_factory.mktemp("validation") / "reference.npz"
+    return snn.validate(network(), save_reference=saved, **QUICK), saved
+
+
+@pytest.fixture
+def no_nest(monkeypatch):
+    monkeypatch.setitem(sys.modules, "nest", None)
+
+
+def test_the_same_network_passes(live):
+    validation, _ = live
+    assert validation and validation.passed and not validation.notes
+    assert len(validation.comparisons) == 9 and validation.rates["E"][0] > 5
+    assert all(comparison.emd.nest_spread > 0 for comparison in validation.comparisons)
+    assert str(validation).endswith("PASSED: all 9 distributions agree with NEST.")
+
+
+def test_a_saved_reference_needs_no_nest(live, no_nest):
+    again = snn.validate(network(), reference=live[1], backend="cpu", quiet=True)
+    assert again.to_dict() == live[0].to_dict()
+    part = snn.validate(network(), reference=live[1], populations=["I/1"], seeds=1, **QUICK)
+    assert part.rates["I/1"][0] == live[0].rates["I/1"][0] and list(part.rates) == ["I/1"]
+
+
+@pytest.mark.parametrize("fault", [{"inhibition": 0.9}, {"drive": 1.1}])
+def test_a_planted_fault_fails(live, fault):
+    validation = snn.validate(network(**fault), reference=live[1], **QUICK)
+    assert not validation and ("E", "rate") in [(c.population, c.statistic) for c in validation.mismatches]
+    assert "MISMATCH" in str(validation) and "other parameters" in validation.notes[0]
+
+
+def test_command_writes_the_figure_and_fails_on_a_mismatch(live, tmp_path):
+    (tmp_path / "validation.png").write_text("an earlier one")
+    arguments = "-m", "snn", "validate", f"{__file__}:too_strong", "--reference", live[1], "--seeds", 2, "--json"
+    done = jobs.python(*arguments, cwd=tmp_path, check=False)
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["passed"], result["figure"]) == (3, False, "validation-2.png")
+    assert (tmp_path / "validation-2.png").read_bytes().startswith(b"\x89PNG") and "FAILED" in done.stderr
+    assert (tmp_path / "validation.png").read_text() == "an earlier one"
+
+
+@pytest.mark.slow
+def test_nest_on_one_machine_and_several_ranks_on_another(live, tmp_path):
+    command = "-m", "snn", "validate", f"{__file__}:network", "--warmup", 100, "--time", 500, "--threads", 1
+    jobs.python(*command, "--nest-only", "--save-reference", "saved", cwd=tmp_path)
+    done = jobs.python(*command, "--reference", "saved", "--json", cwd=tmp_path, ranks=2)
+    assert json.loads(done.stdout)["comparisons"] == live[0].to_dict()["comparisons"]
+    assert "needs a saved reference" in jobs.python(*command, cwd=tmp_path, ranks=2, check=False).stderr
+
+
+def test_spike_files_give_what_nest_gave_live(live, nest, tmp_path):
+    for seed in range(5):
+        nodes = list(build_in_nest(nest, reseeded(network(), seed), 1).values())
+        (folder := tmp_path / f"seed{seed}").mkdir()
+        nest.data_path = str(folder)
+        for cells, in_steps in zip(nodes[:2], (False, True), strict=True):
+            nest.Connect(cells, nest.Create("spike_recorder", params={"record_to": "ascii", "time_in_steps": in_steps}))
+        nest.Connect(nest.Create("voltmeter", params={"record_to": "ascii"}), nodes[0][0])
+        nest.Simulate(600.0)
+    nest.ResetKernel()
+    from_files = snn.validate(network(), reference=tmp_path, **QUICK)
+    assert from_files.to_dict()["comparisons"] == live[0].to_dict()["comparisons"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# NEST version: 3.10.0\n# RecordingBackendASCII version: 2\nsender\ttime_ms\n3\t4.800\n1\t11.600\n",
+        "\ufeff# NEST\r\nsender\ttime_ms\r\n\r\n3\t4.800\r\n1\t11.600",
+        "3\t4.800\t\n1\t11.600\t\n",
+        "sender\ttime_step\ttime_offset\n3\t48\t0.000\n1\t117\t0.100\n",
+        '"sender","time_ms"\n3,4.8\n1,11.6\n',
+        "3.000000e+00 4.800000e+00\n1.000000e+00 1.160000e+01\n",
+    ],
+)
+def test_spike_file_forms(tmp_path, text):
+    (file := tmp_path / "spikes.dat").write_bytes(text.encode())
+    senders, times = read_spikes(file, 0.1)
+    assert senders.tolist() == [3, 1] and times == pytest.approx([4.8, 11.6])
+
+
+@pytest.mark.parametrize("text", ["3\t4.8\n1\n", "3\t4,8\n", "4.8\t3\n", "3\tnan\n", "3\t1\t-70.0\n", "a\tb\n3\t4\n"])
+def test_spike_files_are_not_guessed_at(tmp_path, text):
+    (file := tmp_path / "spikes.dat").write_text(text)
+    with pytest.raises(snn.InputError, match=r"spikes\.dat"):
+        read_spikes(file, 0.1)
+
+
+def test_node_ids_of_spike_files(tmp_path, no_nest):
+    net = snn.Network()
+    net.create("dc_generator")
+    net.create("iaf_psc_exp", 2, name="E", I_e=1000.0)
+    (tmp_path / "E-9-0.dat").write_text("sender\ttime_ms\n7\t4.8\n8\t4.8\n")
+    options = QUICK | {"reference": tmp_path, "warmup": 0.0, "time": 10.0, "seeds": 3}
+    with pytest.raises(snn.InputError, match="devices before neurons"):
+        snn.validate(net, **options)
+    assert snn.validate(net, first_ids={"E": 7}, **options).rates == {"E": (100.0, 100.0)}
+    (tmp_path / "population_nodeids.dat").write_text("7 8\n")
+    assert snn.validate(net, **options).rates == {"E": (100.0, 100.0)}
+    (tmp_path / "population_nodeids.dat").write_text("6 7\n")
+    with pytest.raises(snn.InputError, match="node 8 fired"):
+        snn.validate(net, **options)
+
+
+def test_bad_requests_are_refused_before_any_run(live, no_nest, tmp_path, monkeypatch):
+    monkeypatch.setattr(snn.Simulation, "_build", lambda self: pytest.fail("it began to build"))
+    (tmp_path / "cut.npz").write_bytes(live[1].read_bytes()[:500])
+    np.savez(tmp_path / "later.npz", about=json.dumps({"version": 99}))
+    for options, message in [
+        ({}, "needs NEST.*pip install nest-simulator"),
+        ({"seeds": 1}, "too few"),
+        ({"backnd": "cpu"}, "Did you mean 'backend'"),
+        ({"populations": ["noise"]}, "Unknown population of neurons"),
+        ({"figure": tmp_path / "figure.doc"}, "kind of figure"),
+        ({"save_reference": live[1]}, "exists"),
+        ({"reference": live[1], "time": 400.0}, "time 500 ms, not 100 and 400"),
+        ({"reference": [live[1], live[1]]}, "the same run"),
+        ({"reference": tmp_path / "cut.npz"}, "Cannot read the reference"),
+        ({"reference": tmp_path / "later.npz"}, "version 99"),
+        ({"reference": tmp_path / "absent"}, "No such file"),
+        ({"reference": tmp_path}, "no spike files"),
+    ]:
+        with pytest.raises(snn.SnnError, match=message):
+            snn.validate(network(), **QUICK | options)
+    with pytest.raises(snn.InputError, match="no population 'L23E'"):
+        snn.validate(microcircuit(), reference=live[1])
+
+
+def synthetic_run(random, wobble, factor=1.0):
+    """Each population's distributions move as a whole with the seed, which is the hardest case for the test."""
+    shifts = factor + wobble * random.normal(size=(len(wobble), 3)).T
+    quantiles = shifts.T[:, :, None] * np.sqrt(LEVELS) * 100
+    return Profile(quantiles, np.full((len(wobble), 3), 1000), quantiles.mean(axis=2))
+
+
+def synthetic_mismatches(random, populations, factor=1.0, runs=5):
+    wobble, sizes = np.full(populations, 0.03), {f"P{number}": 1000 for number in range(populations)}
+    theirs, ours = ([synthetic_run(random, wobble, its) for _ in range(runs)] for its in (1.0, factor))
+    return [c.population for c in compare.compare(theirs, ours, sizes, 1000.0, 0.0) if not c.passed]
+
+
+def test_no_false_alarm_among_254_populations_but_faults_show():
+    random = np.random.default_rng(1)
+    assert synthetic_mismatches(random, 254) == []
+    assert synthetic_mismatches(random, 254, np.where(np.arange(254) == 17, 1.5, 1.0)) == ["P17"] * 3
+    assert set(synthetic_mismatches(random, 254, 1.02)) == {None}  # only all together show so small a one
+
+
+@pytest.mark.parametrize("runs", [2, 5])
+def test_false_alarms_are_no_more_frequent_than_promised(monkeypatch, runs):
+    monkeypatch.setattr(compare, "FALSE_ALARMS", 0.3)
+    random = np.random.default_rng(2)
+    assert 0 < sum(bool(synthetic_mismatches(random, 1, runs=runs)) for _ in range(100)) <= 30
+
+
+def test_distances_are_scipys():
+    random = np.random.default_rng(3)
+    theirs, ours = ([synthetic_run(random, np.array([0.1])) for _ in range(2)] for _ in range(2))
+    found = compare.compare(theirs, ours, {"P": 1000}, 1000.0, 0.0)[0]
+    assert found.emd.between == pytest.approx(stats.wasserstein_distance(found.nest.ravel(), found.snn.ravel()))
+    assert found.ks.between == pytest.approx(stats.ks_2samp(found.nest.ravel(), found.snn.ravel()).statistic)
+    assert found.emd.nest_spread == pytest.approx(stats.wasserstein_distance(*found.nest))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("SNN_MICROCIRCUIT_REFERENCE" not in os.environ, reason="SNN_MICROCIRCUIT_REFERENCE names no file")
+def test_full_microcircuit_agrees_with_nests_reference_implementation():
+    reference = os.environ["SNN_MICROCIRCUIT_REFERENCE"]
+    assert snn.validate(microcircuit(), reference=reference, warmup=500.0, time=3000.0, seeds=3)
