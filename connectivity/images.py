@@ -79,7 +79,7 @@ class Images:
         del rows.starts
         self.local_starts = self._local_starts(rows, starts)
         self.cuts = device.empty(0, np.uint32)
-        cut_images = cut_images and level == 3 and edges is not None and layout.rows > layout.local_rows
+        cut_images = cut_images and level == 3 and edges is not None and layout.local_rows < layout.rows < 2**30
         if edges is not None and layout.families:
             self._cut(rows, [self.local_starts, *[starts] * cut_images], device.upload(edges))
 

@@ -77,6 +77,7 @@ class Layout:
         self, network: Network, inlets: dict[Population, Inlet], shares: dict[Population, range], weights: str = "auto"
     ) -> None:
         self.seed, self.dt = network.seed, network.dt
+        self.has_plasticity = any(projection.plastic for projection in network._projections)  # on any rank
         self.parts: dict[Population, Part] = {}
         self.neurons = self.cells = 0
         for population, share in shares.items():

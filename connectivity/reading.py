@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from snn.backends.device import Buffer
 from snn.connectivity.images import Images
 from snn.connectivity.rows import Rows
 from snn.connectivity.synapses import CONSTANT, DERIVED, Event, Family, Synapses, cell_of, delay_of, derived_weight
-from snn.description.nodes import Nodes, as_array
+from snn.description.nodes import Indices, Nodes, Population, among, as_array, hull, overlap
 from snn.grid import milliseconds
 from snn.packets import pack
 from snn.portable.language import Array, Record, f32, i64, u32
@@ -18,27 +19,38 @@ from snn.portable.language import Array, Record, f32, i64, u32
 SOURCES_AT_A_TIME = 1 << 18
 SYNAPSES_AT_A_TIME = 1 << 22
 
+# A synapse as it was found: `index` is its place in memory, and `family` that of its family in the layout.
+FOUND = np.dtype(
+    [
+        ("source", np.int64), ("target", np.int64), ("index", np.int64), ("weight", np.float32),
+        ("delay", np.int32), ("port", np.int32), ("family", np.int32),
+    ]
+)  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Connections:
-    """Synapses sorted by source, target, delay and weight. Ids count within the two populations."""
+    """Synapses sorted by source, target, delay, weight and receptor. Ids count within the two populations."""
 
     source: NDArray[np.int64]
     target: NDArray[np.int64]
     weight: NDArray[np.float64]
     delay: NDArray[np.float64]  # ms
+    receptor: NDArray[np.int64]  # the receptor_type for a model with receptors, otherwise 0
 
     def __len__(self) -> int:
         return len(self.source)
 
 
-def sorted_connections(parts: list[Connections]) -> Connections:
-    source, target, weight, delay = (
-        np.concatenate([np.zeros(0, kind), *(getattr(part, name) for part in parts)])
-        for name, kind in (("source", np.int64), ("target", np.int64), ("weight", float), ("delay", float))
-    )
-    order = np.lexsort((weight, delay, target, source))
-    return Connections(source[order], target[order], weight[order], delay[order])
+def in_order(parts: list[NDArray[np.void]]) -> NDArray[np.void]:
+    found = np.concatenate([np.zeros(0, FOUND), *parts])
+    return found[np.lexsort([found[name] for name in ("port", "weight", "delay", "target", "source")])]
+
+
+def as_connections(found: NDArray[np.void], has_receptors: bool, dt: float) -> Connections:
+    source, target = found["source"].copy(), found["target"].copy()
+    receptor = (found["port"].astype(np.int64) + 1) * has_receptors
+    return Connections(source, target, found["weight"].astype(float), milliseconds(found["delay"], dt), receptor)
 
 
 class Reading(Record):
@@ -58,27 +70,37 @@ def read_row(
         reading.cell, reading.delay = cell_of(synapses, words[place]), delay_of(synapses, words[place])
         if storages[event.family] == DERIVED:
             reading.weight = derived_weight(synapses, family, event.key, words, place)
+        elif storages[event.family] == CONSTANT:
+            reading.weight = family.weight
         else:
-            reading.weight = (
-                family.weight if storages[event.family] == CONSTANT else synapses.weights[event.begin + place]
-            )
+            reading.weight = synapses.weights[event.begin + place]
 
 
-def read_connections(rows: Rows, images: Images, pre: Nodes, post: Nodes) -> Iterator[Connections]:
+def row_events(
+    rows: Rows, images: Images, population: Population, indices: Indices | None = None
+) -> Iterator[tuple[NDArray[np.int64], Buffer]]:
+    """Some of a population's sources at a time, with `images.widest` events on the device for each."""
+    spans = [rows.layout.families[place].sources for place in rows.layout.families_of.get(population, ())]
+    named = range(min((span.start for span in spans), default=0), max((span.stop for span in spans), default=0))
+    named = named if indices is None else overlap(named, hull(indices))
+    for first in range(named.start, named.stop, SOURCES_AT_A_TIME):
+        some = as_array(range(first, min(first + SOURCES_AT_A_TIME, named.stop)))
+        some = some if indices is None else some[among(some, indices)]
+        events = rows.device.zeros(len(some) * images.widest, Event)
+        images.resolve(
+            pack(some + population.first_id, np.zeros_like(some), np.ones_like(some)), 0, events, with_local=True
+        )
+        yield some, events
+
+
+def find_synapses(rows: Rows, images: Images, pre: Nodes, post: Nodes) -> Iterator[NDArray[np.void]]:
     """The synapses between two selections that are on this rank, a bounded number at a time."""
-    device, layout = rows.device, rows.layout
-    if post.population not in layout.parts or pre.population not in layout.families_of:
-        return
-    part, sources = layout.parts[post.population], np.unique(as_array(pre.indices))
+    device, layout, part = rows.device, rows.layout, rows.layout.parts[post.population]
     families, storages = device.upload(rows.families), device.upload(np.array([f.storage for f in layout.families]))
-    for first in range(0, len(sources), SOURCES_AT_A_TIME):
-        some = sources[first : first + SOURCES_AT_A_TIME]
-        events = device.zeros(len(some) * images.widest, Event)
-        packets = pack(some + pre.population.first_id, np.zeros_like(some), np.ones_like(some))
-        images.resolve(packets, 0, events, with_local=True)
-        lengths = device.download(events, Event)["length"].astype(np.int64)
-        offsets = np.concatenate([[0], np.cumsum(lengths)])
-        cuts = np.unique([*np.searchsorted(offsets, np.arange(0, offsets[-1], SYNAPSES_AT_A_TIME)), len(lengths)])
+    for sources, events in row_events(rows, images, pre.population, pre.indices):
+        listed = device.download(events, Event)
+        offsets = np.concatenate([[0], np.cumsum(listed["length"], dtype=np.int64)])
+        cuts = np.unique([*np.searchsorted(offsets, np.arange(0, offsets[-1], SYNAPSES_AT_A_TIME)), len(listed)])
         for low, high in itertools.pairwise(cuts.tolist()):
             readings = device.empty(int(offsets[high] - offsets[low]), Reading)
             device.launch(
@@ -86,10 +108,13 @@ def read_connections(rows: Rows, images: Images, pre: Nodes, post: Nodes) -> Ite
                 device.upload(offsets[low:high] - offsets[low]), readings, widths=layout.widths, work=len(readings),
             )  # fmt: skip
             read = device.download(readings, Reading)
-            source = np.repeat(some[np.arange(low, high) // images.widest], lengths[low:high])
-            target = (read["cell"].astype(np.int64) - part.first_cell) // part.inlet.cells + part.share.start
-            wanted = (target >= part.share.start) & (target < part.share.stop) & np.isin(target, as_array(post.indices))
-            read = read[wanted]
-            yield Connections(
-                source[wanted], target[wanted], read["weight"].astype(float), milliseconds(read["delay"], layout.dt)
-            )
+            neuron, port = np.divmod(read["cell"].astype(np.int64) - part.first_cell, part.inlet.cells)
+            target = neuron + part.share.start
+            wanted = np.flatnonzero(among(target, part.share) & among(target, post.indices))
+            event = np.repeat(np.arange(low, high), listed["length"][low:high])[wanted]
+            found = np.zeros(len(wanted), FOUND)
+            found["source"], found["target"] = sources[event // images.widest], target[wanted]
+            found["index"] = listed["begin"][event] + offsets[low] + wanted - offsets[event]
+            found["weight"], found["delay"] = read["weight"][wanted], read["delay"][wanted]
+            found["port"], found["family"] = port[wanted] + part.inlet.first_port, listed["family"][event]
+            yield found

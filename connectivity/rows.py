@@ -60,6 +60,8 @@ class Rows:
         )  # fmt: skip
         self._fill(table)
         self.starts = table[:-1]
+        # Where each family's synapses are.
+        self.spans = [range(int(table[f.first_row]), int(table[f.first_row + len(f.sources)])) for f in layout.families]
         del self._drawer
 
     def _family(self, plan: FamilyPlan) -> Any:

@@ -76,14 +76,17 @@ def first_from_cell(synapses: Synapses, words: Array[Word], length: u32, cell: u
     return passed
 
 
+def global_cell(synapses: Synapses, cell: i64) -> i64:
+    return cell + synapses.run_shifts[last_at_or_below(synapses.run_cells, synapses.runs, cell)]
+
+
 def row_key(family: Family, source: i64) -> u32:
     return u32(scramble64(family.key + u64(source)))
 
 
 def weight_bits(synapses: Synapses, key: u32, word: Word, ordinal: u32) -> u32:
     """The random bits of a weight: a function of the row, the global target, the delay and which multapse it is."""
-    cell = i64(cell_of(synapses, word))
-    target = cell + synapses.run_shifts[last_at_or_below(synapses.run_cells, synapses.runs, cell)]
+    target = global_cell(synapses, cell_of(synapses, word))
     rest = delay_of(synapses, word) * 0x9E3779B9 + ordinal * 0x632BE5AB + u32(target >> 32) * 0x85EBCA6B
     return scramble32(scramble32(key ^ u32(target)) + rest)
 

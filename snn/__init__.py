@@ -17,6 +17,7 @@ from snn.description.rules import (
     pairwise_bernoulli,
 )
 from snn.errors import InputError, SnnError
+from snn.simulation.signals import Stopped
 from snn.simulation.simulation import Simulation
 from snn.version import __version__
 
@@ -26,6 +27,7 @@ __all__ = [
     "Network",
     "Simulation",
     "SnnError",
+    "Stopped",
     "__version__",
     "all_to_all",
     "exponential",

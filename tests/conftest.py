@@ -6,13 +6,18 @@ import shutil
 import sys
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from snn.backends.choice import count_gpus
 from tests.jobs import EMULATOR
 
 settings.register_profile(
-    "snn", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "snn",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    phases=[Phase.explicit, Phase.generate],
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("snn")
 

@@ -32,6 +32,14 @@ def overlap(a: range, b: range) -> range:
     return range(start, max(start, min(a.stop, b.stop)))
 
 
+def among(ids: NDArray[np.int64], indices: Indices) -> NDArray[np.bool_]:
+    """Which of the ids are among the indices."""
+    if isinstance(indices, range):
+        inside = (ids >= indices.start) & (ids < indices.stop)
+        return inside if indices.step == 1 else inside & ((ids - indices.start) % indices.step == 0)
+    return np.isin(ids, indices)
+
+
 def positions_within(ascending: Indices, window: range) -> range:
     """Which of the ascending indices lie in a contiguous window."""
     return range(bisect.bisect_left(ascending, window.start), bisect.bisect_left(ascending, window.stop))

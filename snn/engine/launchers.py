@@ -59,12 +59,15 @@ class CpuLauncher:
 
 class CudaLauncher:
     def __init__(self, device: Cuda, layout: Layout, strategy: Strategy, has_shapes: bool) -> None:
-        self._models, self._shape = _models(layout), ((strategy.tiles,), (device.block,))
+        self._models = _models(layout)
+        # An adaptive solver needs more registers than each of 1024 threads can have.
+        block = min(device.block, 512 if any(layout_of(model).has_substeps for model in self._models) else 1024)
+        self._shape = (strategy.tiles,), (block,)
         self._strategy = strategy
-        resident = bool(np.diff(strategy.neuron_edges).max() <= device.block)
+        resident = bool(np.diff(strategy.neuron_edges).max() <= block)
         storages = {family.storage for family in layout.families if not family.plastic}
         variant = Variant(
-            self._models, layout.widths, strategy.kernel, device.block, resident,
+            self._models, layout.widths, strategy.kernel, block, resident,
             STORED in storages, DERIVED in storages, has_shapes, layout.is_plastic,
         )  # fmt: skip
         self._kernel = device.compile(run_source(variant), "run", cooperative=True)

@@ -3,7 +3,7 @@
 A row's events are listed in the order of their steps, and one owner applies them in that order.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from snn.connectivity.synapses import Event, Family, cell_of, delay_of, in_units
@@ -11,7 +11,7 @@ from snn.engine.records import Cohort, Machine, RowState, Rule
 from snn.memo import memo
 from snn.models.plastic import Plastic
 from snn.models.synapse import SYNAPSES
-from snn.portable.language import Array, Cell, atomic_add, f32, i32, i64, local, named, u32
+from snn.portable.language import Array, Cell, Slot, atomic_add, f32, i32, i64, local, named, u32
 from snn.portable.maths import exp
 
 MODELS = tuple(SYNAPSES.values())
@@ -30,11 +30,11 @@ class RuleNames:
         self.model = model
         self.names = (*states, *[""] * (ROW_STATES - len(states)), *(n for n in vars(defaults) if n not in states))
 
-    def slot(self, name: str) -> int | None:
-        return self.names.index(name) if name in self.names else None
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
 
-    def method(self, name: str) -> Any:
-        return getattr(self.model, name) if callable(getattr(self.model, name, None)) else None
+    def find(self, name: str, writing: bool, after: type | None) -> Any:
+        return Slot(self.names.index(name)) if name in self.names else getattr(self.model, name)
 
 
 @memo

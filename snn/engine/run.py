@@ -23,7 +23,7 @@ from snn.engine.learn import Lesson
 from snn.engine.learning import remember
 from snn.engine.records import LANES, LONGEST_EPOCH, STEADY, Cohort, Drive, Launch, Level, Machine, Tables
 from snn.engine.shapes import shaped_output
-from snn.models.layout import Layout
+from snn.models.layout import UNFINISHED, Layout
 from snn.portable.language import (
     Array,
     Cell,
@@ -70,7 +70,7 @@ def scratch_floats(ports: int) -> int:
 def model_loop(layout: Layout) -> Callable[[Block], None]:
     """The only code that is compiled for each model."""
     states, constants, inputs = len(layout.states), len(layout.constants), len(layout.ports) + 1
-    receive_input, take_step, lag = layout.receive, layout.step, layout.model.lag
+    receive_input, take_step, lag = layout.receive, layout.attempt, layout.model.lag
 
     def each_lane(block: Block, receives: bool, steps: bool) -> None:
         state, given, arrived, spikes = block.state, block.constants, block.inputs, block.spikes
@@ -93,7 +93,12 @@ def model_loop(layout: Layout) -> Callable[[Block], None]:
         block.any_spike = any_spike
 
     def advance(block: Block) -> None:
-        if lag:
+        if lag and layout.has_substeps:  # its step is long, and is compiled only once
+            if block.phases & RECEIVE:
+                each_lane(block, True, False)
+            if block.phases == RECEIVE:
+                return None
+        elif lag:
             if block.phases == RECEIVE:
                 return each_lane(block, True, False)
             if block.phases == RECEIVE | STEP:
@@ -180,6 +185,15 @@ def sample(m: Machine, cohort: Cohort, block: Block, first: u32, step: i64) -> N
                 probe.samples[row + probe.columns[first + lane]] = block.state[probe.variable * LANES + lane]
 
 
+def finish_step(cohort: Cohort, block: Block, lane: i64) -> None:
+    """All lanes try one substep together. The few that need more then take them alone."""
+    low, high = block.low, block.high
+    block.low, block.high, block.phases = lane, lane + 1, STEP
+    while block.spikes[lane] == UNFINISHED:
+        call(cohort.advance, block)
+    block.low, block.high = low, high
+
+
 def update_block(
     m: Machine, launch: Launch, cohort: Cohort, block: Block, first: u32, now: i64, steps: i64, turn: u32, logged: i64
 ) -> None:
@@ -206,14 +220,16 @@ def update_block(
         if steps:
             block.phases = RECEIVE | STEP if receives else STEP
             call(cohort.advance, block)
-            if watched and not cohort.lag:
-                sample(m, cohort, block, first, now + k + 1)
             for lane in range(block.low, block.high if block.any_spike else 0):
+                if block.spikes[lane] == UNFINISHED:
+                    finish_step(cohort, block, lane)
                 if block.spikes[lane]:
                     neuron = cohort.first_neuron + first + lane
                     emit(m, launch, m.tables, neuron, now + k + 1, block.spikes[lane], turn, logged)
                     if cohort.remembered and block.spikes[lane] > 0 and not launch.mute:
                         remember(m, cohort, first + lane, now + k + 1, block.spikes[lane])
+            if watched and not cohort.lag:
+                sample(m, cohort, block, first, now + k + 1)
 
 
 def update(m: Machine, launch: Launch, tile: i64, now: i64, steps: i64, turn: u32, logged: i64) -> None:

@@ -12,10 +12,10 @@ from snn.backends.cuda import Cuda
 from snn.backends.device import Device
 from snn.connectivity.images import Images, resolve
 from snn.connectivity.layout import Layout
-from snn.connectivity.reading import Connections, read_connections, sorted_connections
+from snn.connectivity.reading import FOUND, find_synapses, in_order
 from snn.connectivity.rows import Rows, compile_construction
 from snn.description.network import SPIKES, Network
-from snn.description.nodes import Nodes, Population, as_array
+from snn.description.nodes import Nodes, Population, among, as_array
 from snn.engine.drives import Drives, has_shapes
 from snn.engine.generators import Generators
 from snn.engine.launchers import CpuLauncher, CudaLauncher, Launcher
@@ -24,7 +24,6 @@ from snn.engine.probes import Probes
 from snn.engine.records import Cohort, Tables
 from snn.engine.stepper import Stepper
 from snn.engine.strategy import Strategy
-from snn.grid import milliseconds
 
 
 class Share:
@@ -35,6 +34,9 @@ class Share:
         generators: Generators, is_sent: NDArray[np.bool_], stretch: int,
     ) -> None:  # fmt: skip
         self.device, self.layout, keeper = device, layout, device if level >= 2 else host
+        self.host = host
+        self.edited: set[int] = set()  # the numbers of the families whose weights have been set
+        self.loads: dict[str, list[float]] = {}  # what that has made of `Inlet.loads`, under "<pre> <post>"
         began = time.perf_counter()
         compile_construction(device, layout)
         if layout.rows > layout.local_rows:
@@ -99,19 +101,16 @@ class Share:
             self.drives.refresh()
         self.refresh()
 
-    def connections(self, pre: Nodes, post: Nodes) -> Connections:
-        parts = list(read_connections(self.rows, self.images, pre, post))
-        for column in (
-            self.drives.columns[self.layout.parts[post.population]] if post.population in self.neurons else ()
-        ):
+    def find(self, pre: Nodes, post: Nodes) -> NDArray[np.void]:
+        """The connections that end on this rank, as `FOUND`. Those of drives have the family -1."""
+        if not (part := self.layout.parts.get(post.population)):
+            return in_order([])
+        parts = list(find_synapses(self.rows, self.images, pre, post))
+        for column in self.drives.columns[part]:
             if column.projection.pre is pre.population:
-                source, target, weight, delay = np.broadcast_arrays(
-                    column.source, as_array(column.targets), column.weight, column.delay
-                )
-                wanted = np.isin(source, as_array(pre.indices)) & np.isin(target, as_array(post.indices))
-                parts.append(
-                    Connections(
-                        source[wanted], target[wanted], weight[wanted], milliseconds(delay[wanted], self.layout.dt)
-                    )
-                )
-        return sorted_connections(parts)
+                found = np.zeros(len(column.targets), FOUND)
+                found["source"], found["target"] = column.source, as_array(column.targets)
+                found["weight"], found["delay"], found["family"] = column.weight, column.delay, -1
+                found["port"] = -1 if column.projection.port is None else column.projection.port
+                parts.append(found[among(found["source"], pre.indices) & among(found["target"], post.indices)])
+        return in_order(parts)

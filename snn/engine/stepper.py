@@ -42,7 +42,7 @@ class Stepper:
     ) -> None:
         device, layout = rows.device, rows.layout
         self.device, self.images, self.launcher, self.queues = device, images, launcher, strategy.kernel == "queue"
-        self.now, self.settled = 0, True
+        self.now, self.settled, self.slots = 0, True, strategy.slots
         self.seconds = {"update": 0.0, "delivery": 0.0}
         self._populations = sorted({*layout.parts, *layout.families_of}, key=lambda population: population.number)
         self._most_events = events_a_step(layout) * strategy.epoch
@@ -117,8 +117,8 @@ class Stepper:
             )
         if too_many:
             raise SnnError(
-                f"In one step, {self._name(too_many - 1)} sent more than {2**MULTIPLICITY_BITS:,} spikes. "
-                "Lower its input, and look for a loop of parrots."
+                f"In one step, {self._name(too_many - 1)} sent too many spikes. The limit is {2**MULTIPLICITY_BITS:,}, "
+                "or 1 for a model that does not set bursts = True. Lower its input, and look for a loop of parrots."
             )
         if runaway:
             raise SnnError(

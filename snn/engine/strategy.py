@@ -80,9 +80,9 @@ def for_gpu(layout: Layout, gpu: Gpu, kernel: str, launch_steps: int) -> Strateg
     tiles = min(gpu.multiprocessors, -(-layout.neurons // SMALLEST_GPU_TILE))
     tile, cell_bytes = _tiled(layout, tiles), layout.widths.cell.dtype.itemsize
     needed, room = tile.slots * tile.tile_cells * cell_bytes, gpu.shared_bytes - static_shared_bytes(gpu.block)
+    if (layout.is_plastic and kernel == "tile") or (layout.has_plasticity and kernel == "queue"):
+        raise InputError(f"On a GPU, plastic synapses need the ring kernel and not {kernel}. Leave kernel='auto'.")
     if layout.is_plastic:
-        if kernel not in ("auto", "ring"):
-            raise InputError(f"On a GPU, plastic synapses need the ring kernel and not {kernel}. Leave kernel='auto'.")
         kernel = "ring"
     if kernel == "tile" and needed > room:
         raise InputError(
@@ -95,6 +95,6 @@ def for_gpu(layout: Layout, gpu: Gpu, kernel: str, launch_steps: int) -> Strateg
             return tile
         outgrown = tile.slots * layout.cells * cell_bytes > gpu.cache_bytes
         spread = layout.longest_delay - layout.least_delay > 4 * tile.epoch
-        settable = any(family.storage == STORED for family in layout.families)
+        settable = layout.has_plasticity or any(family.storage == STORED for family in layout.families)
         kernel = "queue" if outgrown and spread and not settable else "ring"
     return _tiled(layout, tiles, kernel)

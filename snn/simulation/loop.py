@@ -4,7 +4,9 @@ A run is cut into *stretches* of about `PATIENCE` seconds, after each of which a
 is cut into *intervals*, after each of which neighbours exchange spikes.
 """
 
+import signal
 import time
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 
 from snn.description.network import COUNTS
 from snn.description.nodes import Nodes
-from snn.packets import NO_PACKETS, Arrivals, Packets
+from snn.packets import NO_PACKETS, Arrivals, Packets, unpack
 from snn.recording.recorder import Recorder
 from snn.simulation.rank import Rank
 
@@ -23,31 +25,54 @@ MOST_SPIKES = 1 << 23  # recorded in a stretch, on all ranks together
 
 class Loop:
     def __init__(self, rank: Rank, recorder: Recorder) -> None:
-        self._rank, self._recorder = rank, recorder
-        self.now = 0
+        self._rank, self.recorder = rank, recorder
+        self.now, self.between_stretches = 0, True
         self.recording_seconds = 0.0
         self._stretch = float(FIRST_STRETCH)
         self._counted = [recording for recording in rank.blueprint.network._recordings if recording.variable == COUNTS]
         self._counts_from = 0  # the step at which counts were last collected
         self._counts = self._read_counts()
+        # Towards the end of a run all spikes are logged, so that a checkpoint can say which are on their way.
+        synaptic = [projection for projection in rank.blueprint.network._projections if not projection.is_drive]
+        self.longest_delay = max((projection.longest for projection in synaptic), default=0)
+        self.recent: deque[Arrivals] = deque()
+        self._recent_from = self._recent_to = self._log_all_from = 0
+
+    @property
+    def knows_recent(self) -> bool:
+        """Whether `recent` has all of this rank's spikes of the last longest delay."""
+        return not self.longest_delay or (
+            self._recent_to == self.now and self._recent_from <= max(0, self.now - self.longest_delay)
+        )
+
+    def resume(self, now: int, recent: list[Arrivals]) -> None:
+        self.now = self._counts_from = self._recent_to = now
+        self.recent = deque(recent)
 
     def run(self, end: int, stop_wanted: Callable[[], int], on_stretch: Callable[[], None]) -> int:
-        """Runs up to step `end`, unless any rank's `stop_wanted` gives a reason, which all ranks then get."""
+        """Runs up to step `end`, unless any rank's `stop_wanted` gives a reason, which all ranks then get.
+
+        After a reason, it goes on for the longest delay so that it can be saved, unless that keeps Ctrl-C waiting.
+        """
         plan, world, reason = self._rank.blueprint, self._rank.world, 0
         unit = plan.interval or min(self._rank.strategy.epoch if world.size == 1 else 1, plan.longest_stretch)
-        while self.now < end and not reason:
+        while self.now < end:
+            self._log_all_from = end - self.longest_delay
             steps = min(end - self.now, max(1, int(min(self._stretch, plan.longest_stretch)) // unit) * unit)
             edges = {edge for r in self._counted for edge in (r.start, r.stop) if edge > self.now}
             steps = min(steps, min(edges, default=end) - self.now)
             began = time.perf_counter()
+            self.between_stretches = False
             recorded = self._take_stretch(self.now, self.now + steps)
-            self.now += steps
-            seconds, spikes, reasons = zip(
-                *world.allgather((time.perf_counter() - began, recorded, stop_wanted())), strict=True
-            )
+            self.now, self.between_stretches = self.now + steps, True
+            mine = time.perf_counter() - began, recorded, stop_wanted(), self.longest_delay
+            seconds, spikes, reasons, delays = zip(*world.allgather(mine), strict=True)
             affordable = steps * min(PATIENCE / max(seconds), MOST_SPIKES / max(1, sum(spikes)))
-            self._stretch, reason = min(affordable, max(self._stretch, 4 * steps)), max(reasons)
-            if self.now in edges or self.now == end or reason:
+            self._stretch = min(affordable, max(self._stretch, 4 * steps))
+            if not reason and max(reasons):
+                reason = max(reasons)
+                end = min(end, self.now + max(delays) * (reason != signal.SIGINT or max(delays) <= affordable))
+            if self.now in edges or self.now == end:
                 self._collect_counts()
             on_stretch()
         return reason
@@ -63,21 +88,40 @@ class Loop:
                 part, mine = self._rank.layout.parts.get(recording.population), np.zeros(0, np.int64)
                 if part:
                     mine = part.first_neuron + Nodes(part.population, recording.indices).within(part.share)[1]
-                self._recorder.collect_counts(recording, counts[mine] - self._counts[mine])
+                self.recorder.collect_counts(recording, counts[mine] - self._counts[mine])
         self._counts, self._counts_from = counts, self.now
 
     def _take_stretch(self, begin: int, end: int) -> int:
-        rank, recorder = self._rank, self._recorder
+        rank, recorder, turn = self._rank, self.recorder, min(max(begin, self._log_all_from), end)
         if rank.blueprint.interval:
             recorded = [recorder.select(_joined(self._exchanging(begin, end)))]
         else:
-            recorded = self._compute(end, begin, [], settle=True)
+            recorded = self._compute(turn, begin, [], settle=turn == end) if turn > begin else []
+            if rank.layout.remembered:  # their spikes are logged whether they are recorded or not
+                recorded = [recorder.select(_joined(recorded))]
+            if turn < end:
+                last = _joined(self._compute(end, begin, [], settle=True))
+                self._keep_recent(last, begin, turn, end)
+                recorded.append(recorder.select(last))
         began, scheduled = time.perf_counter(), rank.generators.packets(begin, end, begin)
         rank.generators.account(scheduled, begin)
-        recorded.append(recorder.select(scheduled if rank.world.rank == 0 else NO_PACKETS))
+        if rank.world.rank == 0 and len(scheduled):
+            recorded.append(recorder.select(scheduled))
+            if turn < end:
+                self.recent.append((scheduled, begin))
         recorder.collect(begin, end, recorded, rank.share.probes.read(begin, end) if rank.share else ())
         self.recording_seconds += time.perf_counter() - began
         return sum(map(len, recorded))
+
+    def _keep_recent(self, packets: Packets, base: int, begin: int, end: int) -> None:
+        """Takes all spikes of the steps after `begin` up to `end`."""
+        if begin != self._recent_to:
+            self._recent_from = begin
+        self._recent_to = end
+        while self.recent and _last_step(*self.recent[0]) <= end - self.longest_delay:
+            self.recent.popleft()
+        if len(packets):
+            self.recent.append((packets, base))
 
     def _exchanging(self, begin: int, end: int) -> list[Packets]:
         plan, exchange, logged = self._rank.blueprint, self._rank.exchange, []
@@ -92,6 +136,8 @@ class Loop:
             overlapped = complete_last if plan.overlaps and first > begin else None
             logged.append(_joined(self._compute(stop, begin, due, settle=False, meanwhile=overlapped)))
             exchange.post(logged[-1], begin, first, stop)
+            if stop > self._log_all_from:
+                self._keep_recent(logged[-1], begin, first, stop)
             if not plan.overlaps or stop == end:
                 complete_last()
         self._compute(end, begin, arrivals, settle=True)  # no steps: it leaves nothing in the hands of the host
@@ -110,7 +156,9 @@ class Loop:
         share, logged = self._rank.share, []
         while share:
             scheduled = self._rank.generators.packets(share.stepper.now, end, base)
-            share.stepper.start(end, base, [*arrivals, (scheduled, base)], settle=settle)
+            share.stepper.start(
+                end, base, [*arrivals, (scheduled, base)], settle=settle, log_all=end > self._log_all_from
+            )
             if meanwhile:
                 meanwhile()
             logged.append(share.stepper.finish())
@@ -124,3 +172,7 @@ class Loop:
 
 def _joined(parts: list[Packets]) -> Packets:
     return parts[0] if len(parts) == 1 else np.concatenate([NO_PACKETS, *parts])
+
+
+def _last_step(packets: Packets, base: int) -> int:
+    return base + int(unpack(packets)[1].max(initial=0))

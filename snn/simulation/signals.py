@@ -2,19 +2,43 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from types import FrameType
+from typing import Any, Self
+
+STOPPED_STATUS = 75  # EX_TEMPFAIL: the job should be started again
 
 
-@contextmanager
-def deferred(numbers: Iterable[int]) -> Iterator[Callable[[], int]]:
-    """Gives a function that tells the latest of these signals to have come, or 0."""
-    caught, before = [0], {}
-    try:
+class Stopped(SystemExit):
+    """A signal has stopped the run, and its checkpoint is saved. If not caught, the exit status is 75."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(STOPPED_STATUS)
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Deferred:
+    """Notes some signals in place of their handlers, until it is closed. Only the main thread can do so."""
+
+    def __init__(self, numbers: Iterable[int]) -> None:
+        self.caught = 0  # the latest that came
+        self._before: dict[int, Any] = {}
         for number in numbers if threading.current_thread() is threading.main_thread() else ():
             if signal.getsignal(number) not in (None, signal.SIG_IGN):
-                before[number] = signal.signal(number, lambda number, frame: caught.append(number))
-        yield lambda: caught[-1]
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+                self._before[number] = signal.signal(number, self._note)
+
+    def _note(self, number: int, frame: FrameType | None) -> None:
+        self.caught = number
+
+    def close(self) -> None:
+        while self._before:
+            signal.signal(*self._before.popitem())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()

@@ -1,42 +1,46 @@
 """The `Simulation` that users hold."""
 
+import dataclasses
 import signal
 import sys
 import warnings
 from collections.abc import Callable
-from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from snn.checkpoint.identity import drawn_hash
+from snn.checkpoint.resume import check_drawn, checked_header, restore
+from snn.checkpoint.save import save
 from snn.comm.failure import abort_for
 from snn.comm.stand_in import DryRun
 from snn.comm.world import world_of
-from snn.connectivity.reading import Connections, sorted_connections
+from snn.connectivity.reading import Connections
 from snn.description.network import COUNTS, SPIKES, Network, Recording
-from snn.description.nodes import Nodes, Population
+from snn.description.nodes import Nodes
 from snn.description.summary import fingerprint, summary
-from snn.engine.neurons import ports_are_merged
-from snn.engine.settings import changed_values, owner_of
 from snn.errors import InputError, SnnError, suggest
-from snn.grid import duration, milliseconds
-from snn.models.model import Neuron
+from snn.grid import NEVER, duration, milliseconds
 from snn.recording.memory import MemoryStore
 from snn.recording.recorder import Recorder, Store
 from snn.recording.results import SpikeCounts, Spikes, Trace
 from snn.recording.stores import check_output, open_store
-from snn.simulation import signals
+from snn.simulation import access, keeping
 from snn.simulation.figures import figures_of, sizes, spread_of_timers
+from snn.simulation.keeping import Place
 from snn.simulation.loop import Loop
 from snn.simulation.options import Options
 from snn.simulation.rank import Rank
+from snn.simulation.signals import Deferred, Stopped
+from snn.simulation.together import together
 
 
 class Simulation:
     """Builds this rank's share of a network, and runs it.
 
-    Every rank makes the simulation, and calls `run`, alike. Nothing else communicates. No option changes
+    Every rank makes the simulation, and calls `run` and `save`, alike. Nothing else communicates. No option changes
     a spike; docs/interface.md describes each.
     """
 
@@ -47,8 +51,11 @@ class Simulation:
         backend: str = "auto",
         exchange: str = "auto",
         memory_level: int = 2,
-        output: str | PathLike[str] | None = None,
+        output: Place | None = None,
         overwrite: bool = False,
+        resume: Place | None = None,
+        checkpoint: Place | None = None,
+        checkpoint_every: float | None = None,
         dry_run: int | DryRun | None = None,
         kernel: str = "auto",
         weights: str = "auto",
@@ -65,14 +72,22 @@ class Simulation:
             raise InputError(
                 f"A dry run is one process, but this job has {self._world.size}. Start it without a launcher."
             )
-        self._on_rank_zero("check the output", lambda: check_output(output, overwrite=overwrite, resuming=False))
-        self._rank = self._build()
-        self._store: Store = self._on_rank_zero(
-            "open the output",
-            lambda: open_store(self._network, output, overwrite=overwrite, resume_at=None, run=self.info),
-        ) or MemoryStore(network.dt)
-        self._loop = Loop(self._rank, Recorder(self._network._recordings, self._world, self._store))
-        self._closed = False
+        if dry_run and (resume is not None or checkpoint is not None):
+            raise InputError("A dry run has no checkpoints, since its activity is not a result. Leave them out.")
+        if checkpoint_every is not None and checkpoint is None:
+            raise InputError("checkpoint_every needs a path to save to. Give checkpoint too.")
+        self._every = (
+            NEVER if checkpoint_every is None else duration(checkpoint_every, network.dt, "checkpoint_every", 1)
+        )
+        self._checkpoint = None if checkpoint is None else keeping.as_path(checkpoint, "checkpoint")
+        self._before: dict[str, Any] = {"digest": 0, "spike_totals": {}}  # of the run that this one resumes
+        self._closed = True
+        self._stops = Deferred((signal.SIGUSR1, signal.SIGTERM) if self._checkpoint else ())
+        try:
+            self._start(output, overwrite, None if resume is None else keeping.as_path(resume, "resume"))
+        except BaseException:
+            self.close()
+            raise
         if backend == "auto" and self._world.rank == 0:
             print(f"snn: using the {self.backend} backend on {self._rank.device.name}", file=sys.stderr)
         if dry_run:
@@ -82,37 +97,48 @@ class Simulation:
                 file=sys.stderr,
             )
 
-    def _on_rank_zero(self, intent: str, action: Callable[[], Any]) -> Any:
-        """If the action raises an SnnError, so does every rank."""
-        result = error = None
-        try:
-            result = action() if self._world.rank == 0 else None
-        except SnnError as raised:
-            error = raised
-        if failure := self._world.check_in(intent, error)[0]:
-            raise error or failure
-        return result
+    def _start(self, output: Place | None, overwrite: bool, resume: Path | None) -> None:
+        """Checks the paths, builds, and only then touches any file."""
+        network, world, first = self._network, self._world, self._world.rank == 0
 
-    def _build(self) -> Rank:
-        world, options = self._world, self._options
+        def check_paths() -> dict[str, Any] | None:
+            if first:
+                check_output(output, overwrite=overwrite, resuming=resume is not None)
+            if first and self._checkpoint:
+                keeping.check_target(self._checkpoint, network, replaces_own=resume is not None, overwrite=overwrite)
+            return checked_header(resume, network) if resume else None
+
         if world.size > 1:
-            shared = [summary(self._network._shared()), options.exchange, options.overlap]
+            shared = [summary(network._shared()), self._options.exchange, self._options.overlap, self._every]
             world.check_in(f"build the network with fingerprint {fingerprint(shared)}")
-        try:
-            rank = Rank(self._network, options, world)
-        except BaseException as error:
-            if world.size > 1 and not isinstance(error, SnnError):
-                abort_for(error)
-            world.check_in("finish building", (str(error), None, None))
-            raise
-        errors, places, self._figures = zip(
-            *world.check_in("finish building", (None, rank.gpu_place, figures_of(rank))), strict=True
-        )
-        for number, message in enumerate(errors):
-            if message is not None:
-                raise SnnError(f"Rank {number} could not build its share: {message}")
+        header = together(world, "check its files", check_paths)
+        if header and header["changing"] and self._options.kernel == "queue":
+            raise InputError(f"{resume} has changed weights, which the queue kernel cannot take. Leave kernel='auto'.")
+        if header and any(not network._projections[number].plastic for number in header["changing"]):
+            self._options = dataclasses.replace(self._options, weights="stored")
+        rank = self._rank = together(world, "build its share", lambda: Rank(network, self._options, world))
+        places, self._figures = zip(*world.allgather((rank.gpu_place, figures_of(rank))), strict=True)
         rank.join(list(places))
-        return rank
+        self._store: Store = MemoryStore(network.dt)
+        self._loop, self._closed = Loop(rank, Recorder(network._recordings, world, self._store)), False
+        if resume and header:
+            check_drawn(
+                resume, header, sum(world.allgather(drawn_hash(rank.share, header["changing"]) if rank.share else 0))
+            )
+            together(world, "resume", lambda: restore(resume, rank, self._loop))
+            self._before = header
+        elif self._checkpoint:  # a job that is killed at once can then be resumed too
+            self.save(self._checkpoint, overwrite=True)
+
+        def open_output() -> None:
+            if first:
+                resume_at = self._loop.now if resume else None
+                self._store = open_store(network, output, overwrite=overwrite, resume_at=resume_at, run=self.info)
+            if first and resume:
+                keeping.restore_counts(resume, network, self._store)
+
+        together(world, "open the output", open_output)
+        self._loop.recorder = Recorder(network._recordings, world, self._store)
 
     def __enter__(self) -> Self:
         return self
@@ -122,100 +148,105 @@ class Simulation:
 
     def close(self) -> None:
         """Frees the network's memory. Recordings, the digest and the figures stay readable."""
+        self._stops.close()
         if not self._closed:
             self._closed = True
             self._rank.close()
             self._store.close()
 
-    # ---- Running ----
+    def _check_open(self) -> None:
+        if self._closed:
+            raise SnnError("This simulation is closed. Use it inside its with block, or make a new one.")
+
+    # ---- What all ranks do together ----
 
     def run(self, time: float, progress: Callable[[float], None] | None = None) -> None:
         """Advances by `time` ms, calling `progress` with the model time a few times a second.
 
-        Ctrl-C stops all ranks at one step, keeps what was recorded, and raises KeyboardInterrupt.
+        Ctrl-C stops all ranks at one step, keeps what was recorded, and raises KeyboardInterrupt. If there is
+        a `checkpoint` path, SIGUSR1 and SIGTERM do the same, but save and raise `snn.Stopped`.
         """
         self._check_open()
-        end = self._loop.now + duration(time, self._network.dt, "Simulation.run: time")
+        loop = self._loop
+        end = loop.now + duration(time, self._network.dt, "Simulation.run: time")
         self._world.check_in(f"run up to {milliseconds(end, self._network.dt):.12g} ms")
-        with signals.deferred([signal.SIGINT]) as caught:
-            try:
-                interrupted = self._loop.run(end, caught, lambda: progress(self.time) if progress else None)
-                self._store.flush()
-            except BaseException as error:
-                if self._world.size > 1:  # the others are in the middle of an exchange
-                    abort_for(error)
-                self._figures = (figures_of(self._rank, self._loop.recording_seconds),)
-                if self._rank.share and self._rank.share.stepper.now != self._loop.now:
-                    self.close()
-                raise
-            self._figures = tuple(self._world.allgather(figures_of(self._rank, self._loop.recording_seconds)))
-        if interrupted or (self._world.size == 1 and caught()):
+        with Deferred([signal.SIGINT]) as interrupt:
+            while loop.now < end:
+                stop = min(end, (loop.now // self._every + 1) * self._every)
+                reason = self._run_to(stop, lambda: interrupt.caught or self._stops.caught, progress)
+                if reason == signal.SIGINT:
+                    raise KeyboardInterrupt
+                if self._checkpoint and (reason or loop.now % self._every == 0):
+                    self.save(self._checkpoint)
+                if reason:
+                    self._stops.caught = 0
+                    name = signal.Signals(reason).name
+                    message = f"{name} stopped the run at {self.time:.12g} ms; it is saved in {self._checkpoint}"
+                    if self._world.rank == 0:
+                        print(f"snn: {message}", file=sys.stderr)
+                    raise Stopped(message)
+        if interrupt.caught and self._world.size == 1:  # it came during the very last stretch
             raise KeyboardInterrupt
 
-    def set(self, nodes: Nodes, /, **values: Any) -> None:
-        """Changes parameters or state. An array has one value for each of `nodes`, on whatever rank."""
-        population, share = self._population(nodes), self._rank.share
-        held, old = self._held(population)
-        for name in values:
-            self._check_parted(population, name)
-        new = changed_values(old, held, nodes, values, self._network.seed, self._loop.now, self._network.dt)
-        if population in self._rank.generators.histories:
-            self._rank.generators.update(population, new, self._loop.now)
-        if share and held:
-            share.update(population, new)
+    def _run_to(self, end: int, stop_wanted: Callable[[], int], progress: Callable[[float], None] | None) -> int:
+        try:
+            reason = self._loop.run(end, stop_wanted, lambda: progress(self.time) if progress else None)
+            self._store.flush()
+        except BaseException as error:
+            if self._world.size > 1:  # the others are in the middle of an exchange
+                abort_for(error)
+            self._figures = (figures_of(self._rank, self._loop.recording_seconds),)
+            if not self._loop.between_stretches:
+                self.close()
+            raise
+        self._figures = tuple(self._world.allgather(figures_of(self._rank, self._loop.recording_seconds)))
+        return reason
+
+    def save(self, path: Place, *, overwrite: bool = False) -> None:
+        """Writes a checkpoint, from which `Simulation(net, resume=path)` goes on bit for bit, on any hardware.
+
+        It replaces an earlier checkpoint of this network, and any other file only with `overwrite`.
+        """
+        self._check_open()
+        target, network, world = keeping.as_path(path, "Simulation.save: path"), self._network, self._world
+        if self._options.dry_run:
+            raise InputError("A dry run cannot be saved, since its activity is not a result.")
+
+        def prepare() -> dict[str, Any]:
+            if world.rank:
+                return {}
+            keeping.check_target(target, network, replaces_own=True, overwrite=overwrite)
+            return keeping.counts_so_far(network, self._store)
+
+        counts = together(world, f"save at {self.time:.12g} ms", prepare)
+        tallies = {"digest": int(self.digest, 16), "spike_totals": self.spike_totals}
+        together(world, "write the checkpoint", lambda: save(target, self._rank, self._loop, tallies, counts))
 
     # ---- This rank's share ----
 
     def local_ids(self, nodes: Nodes) -> NDArray[np.int64]:
         """The ids, within their population, of those of `nodes` that are on this rank. Devices are on all."""
-        share = self._share_of(self._network._own(nodes).population)
-        return nodes.within(share)[1] + share.start
+        return access.local_ids(self._rank, self._network._own(nodes))
 
     def get(self, nodes: Nodes, name: str) -> Any:
         """A parameter or state variable, as an array with one value for each of `local_ids(nodes)`."""
-        population = self._population(nodes)
-        if name not in population.model.public:
-            raise InputError(
-                f"{owner_of(population)} has no parameter {name!r}. {suggest(name, population.model.public)}"
-            )
-        self._check_parted(population, name)
-        held, values = self._held(population)
-        places = nodes.within(held)[1]
-        if isinstance(values[name], tuple):
-            return [np.copy(values[name][place]) for place in places]
-        return np.broadcast_to(values[name], len(held))[places]
+        return access.get(self._rank, self._live(nodes), name)
+
+    def set(self, nodes: Nodes, /, **values: Any) -> None:
+        """Changes parameters or state. An array has one value for each of `nodes`, on whatever rank."""
+        access.set_values(self._rank, self._live(nodes), values, self._loop.now)
 
     def connections(self, pre: Nodes, post: Nodes) -> Connections:
         """The synapses from `pre` to `post` whose target is on this rank."""
-        self._population(pre), self._population(post)
-        return self._rank.share.connections(pre, post) if self._rank.share else sorted_connections([])
+        return access.connections(self._rank, self._live(pre), self._live(post))
 
-    def _share_of(self, population: Population) -> range:
-        if not issubclass(population.model, Neuron):
-            return range(population.size)
-        return self._rank.blueprint.placement.spreads[population].share(self.rank)
+    def set_weights(self, pre: Nodes, post: Nodes, weights: Any) -> None:
+        """Changes stored weights. An array is in the order of this rank's `connections(pre, post)`."""
+        access.set_weights(self._rank, self._live(pre), self._live(post), weights)
 
-    def _held(self, population: Population) -> tuple[range, dict[str, Any]]:
-        """This rank's nodes of a population, and their values."""
-        held, share = self._share_of(population), self._rank.share
-        if not issubclass(population.model, Neuron):
-            return held, self._rank.generators.values(population)
-        if share and held:
-            return held, share.neurons[population].values()
-        return held, {name: np.zeros(0) for name in population.model.public}
-
-    def _check_parted(self, population: Population, name: str) -> None:
-        model = population.model
-        if issubclass(model, Neuron) and name in model.twin_states and self._rank.blueprint.inlets[population].merged:
-            raise ports_are_merged(population, f"it has no {name} of its own")
-
-    def _population(self, nodes: Nodes) -> Population:
+    def _live(self, nodes: Nodes) -> Nodes:
         self._check_open()
-        return self._network._own(nodes).population
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise SnnError("This simulation is closed. Use it inside its with block, or make a new one.")
+        return self._network._own(nodes)
 
     # ---- Recordings, which are whole on rank 0 ----
 
@@ -267,7 +298,8 @@ class Simulation:
     @property
     def digest(self) -> str:
         """A hash of every spike so far, recorded or not. It depends on the description and the seed alone."""
-        total = int(self._rank.generators.digest[0]) + sum(figures.digest for figures in self._figures)
+        total = self._before["digest"] + int(self._rank.generators.digest[0])
+        total += sum(figures.digest for figures in self._figures)
         return f"{total % 2**64:016x}"
 
     @property
@@ -278,7 +310,10 @@ class Simulation:
             for number, count in figures.spikes.items():
                 totals[number] += count
         populations = self._network.populations
-        return {populations[number].name: count for number, count in totals.items()}
+        return {
+            (name := populations[n].name): count + self._before["spike_totals"].get(name, 0)
+            for n, count in totals.items()
+        }
 
     @property
     def timers(self) -> dict[str, dict[str, float]]:

@@ -12,7 +12,7 @@ import typer
 from snn.cli import networks
 from snn.cli.progress import progress
 from snn.description.network import COUNTS, SPIKES, Network
-from snn.errors import one_of
+from snn.errors import InputError, one_of
 from snn.grid import duration
 from snn.models.model import Neuron
 from snn.simulation.simulation import Simulation
@@ -45,7 +45,12 @@ def run(
     record: Annotated[
         str, typer.Option(help="What --output holds if the network records nothing: spikes or spike_count.")
     ] = "spikes",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing output file.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing output or checkpoint.")] = False,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Save here at the end, and on SIGUSR1 or SIGTERM.")
+    ] = None,
+    checkpoint_every: Annotated[float | None, typer.Option(metavar="MS", help="Save this often too.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint, if there is one yet.")] = False,
     as_json: networks.Json = False,
 ) -> None:
     """Build a network, run it, and report its speed and firing rates."""
@@ -57,6 +62,8 @@ def run(
         )  # fmt: skip
     duration(time, network.dt, "--time", least=1)
     duration(warmup, network.dt, "--warmup")
+    if resume and not checkpoint:
+        raise InputError("--resume needs --checkpoint PATH.")
     one_of(record, (SPIKES, COUNTS), "kind of recording")
     if output and not network._recordings:
         for population in network.populations:
@@ -72,19 +79,29 @@ def run(
         dry_run=dry_run,
         output=output,
         overwrite=overwrite,
+        checkpoint=checkpoint,
+        checkpoint_every=checkpoint_every,
+        resume=checkpoint if resume and checkpoint and checkpoint.exists() else None,
     ) as sim:
         result = {"model": model} | measure(network, sim, warmup, time)
+        if checkpoint:
+            sim.save(checkpoint)
     if sim.rank == 0:
         print(json.dumps(result) if as_json else _text(result))
 
 
 def measure(network: Network, sim: Simulation, warmup: float, time: float) -> dict[str, Any]:
-    """Runs a simulation that was just built, and gives the object that `--json` prints."""
-    with progress("warm-up", 0.0, warmup, sim.rank == 0) as show:
-        sim.run(warmup, show)
-    before, began = sim.spike_totals, perf_counter()
-    with progress("run", warmup, warmup + time, sim.rank == 0) as show:
+    """Runs a simulation that was just built, and gives the object that `--json` prints.
+
+    After a resume, the speed and the rates are those of what was left to run.
+    """
+    end = warmup + time
+    with progress("warm-up", min(sim.time, warmup), warmup, sim.rank == 0) as show:
+        sim.run(max(0.0, warmup - sim.time), show)
+    before, began, time = sim.spike_totals, perf_counter(), max(0.0, round(end - sim.time, 9))
+    with progress("run", end - time, end, sim.rank == 0) as show:
         sim.run(time, show)
+    per_second = 1000 / time if time else 0.0
     wall, info = perf_counter() - began, sim.info
     spikes = {name: total - before[name] for name, total in sim.spike_totals.items()}
     sizes = {name: len(sim.local_ids(network[name]) if info["dry_run"] else network[name]) for name in spikes}
@@ -94,9 +111,9 @@ def measure(network: Network, sim: Simulation, warmup: float, time: float) -> di
         "time_ms": time,
         "compile_s": sim.timers["compile"]["max"],
         "build_s": sim.timers["build"]["max"],
-        "real_time_factor": wall / time * 1000,
-        "rate_hz": sum(spikes.values()) / max(1, sum(sizes.values())) / time * 1000,
-        "rates_hz": {name: spikes[name] / size / time * 1000 for name, size in sizes.items() if size},
+        "real_time_factor": wall * per_second,
+        "rate_hz": sum(spikes.values()) / max(1, sum(sizes.values())) * per_second,
+        "rates_hz": {name: spikes[name] / size * per_second for name, size in sizes.items() if size},
         "digest": sim.digest,
         "timers_s": sim.timers,
     }

@@ -1,0 +1,143 @@
+"""Puts a checkpoint's state into a freshly built rank. Each rank reads its own part."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from snn.checkpoint import synapses
+from snn.checkpoint.archive import Reader, reading
+from snn.checkpoint.identity import described
+from snn.connectivity.layout import Part
+from snn.description.network import Network
+from snn.description.nodes import overlap
+from snn.engine.share import Share
+from snn.errors import InputError
+from snn.packets import Arrivals, pack
+from snn.simulation.blueprint import LONGEST_STRETCH
+from snn.simulation.loop import Loop
+from snn.simulation.rank import Rank
+
+
+def checked_header(path: Path, network: Network) -> dict[str, Any]:
+    """Raises unless the file is a checkpoint of a network that is described like this one."""
+    with reading(path) as reader:
+        header: dict[str, Any] = reader.header
+        for (name, now), then in zip(described(network).items(), header["network"].values(), strict=True):
+            if now != then:
+                change = f"{name} is {then}, not {now}" if name in ("dt", "seed") else f"{name} differ"
+                raise InputError(
+                    f"{path} is a checkpoint of another network: its {change}. Use another path, or that network."
+                )
+    return header
+
+
+def check_drawn(path: Path, header: dict[str, Any], drawn: int) -> None:
+    if drawn % 2**64 != header["drawn"]:
+        raise InputError(
+            f"{path} was saved by snn {header['snn']} from the same description, but other synapses have now been "
+            "drawn from it. Resume with the versions of snn, NumPy and SciPy that saved it."
+        )
+
+
+def _pieces(reader: Reader, part: Part) -> Iterator[tuple[str, range, range]]:
+    """The saved parts that hold this one's neurons: the prefix of each, its neurons, and those that are wanted."""
+    for first, stop in itertools.pairwise(reader.header["bounds"][str(part.population.number)]):
+        if wanted := overlap(range(first, stop), part.share):
+            yield f"neurons/{part.population.number}/{first}", range(first, stop), wanted
+
+
+def _each_neuron(reader: Reader, part: Part, name: str) -> Any:
+    """A value as `Neurons` keeps it: one for all, or one for each."""
+    found = [(reader[f"{prefix}/{name}"], held, wanted) for prefix, held, wanted in _pieces(reader, part)]
+    if all(isinstance(value, float) and value == found[0][0] for value, _, _ in found):
+        return found[0][0]
+    cut = [
+        (value if isinstance(value, tuple) else np.broadcast_to(value, len(held)))[
+            wanted.start - held.start : wanted.stop - held.start
+        ]
+        for value, held, wanted in found
+    ]
+    return tuple(itertools.chain(*cut)) if isinstance(cut[0], tuple) else np.concatenate(cut)
+
+
+def _entries(reader: Reader, part: Part, name: str, kind: np.dtype[Any]) -> Any:
+    """Records with a field "neuron", for this part's neurons."""
+    saved = [reader[f"{prefix}/{name}"] for prefix, _, _ in _pieces(reader, part) if f"{prefix}/{name}" in reader]
+    entries = np.concatenate([np.zeros(0, kind), *saved])
+    return entries[(entries["neuron"] >= part.share.start) & (entries["neuron"] < part.share.stop)]
+
+
+def _restore_synapses(reader: Reader, share: Share, now: int) -> None:
+    parts, counts, weights = list(share.layout.parts.values()), [], []
+    for prefix, held, wanted in (piece for part in parts for piece in _pieces(reader, part)):
+        starts = np.concatenate([[0], np.cumsum(reader[f"{prefix}/weight_counts"])])[wanted.start - held.start :][
+            : len(wanted) + 1
+        ]
+        counts.append(np.diff(starts))
+        weights.append(reader[f"{prefix}/weights"][starts[0] : starts[-1]])
+    synapses.write_weights(share, reader.header["changing"], np.concatenate(counts), np.concatenate(weights))
+    synapses.write_input(share, now, {part: _entries(reader, part, "input", synapses.INPUT) for part in parts})
+    share.edited, share.loads = set(reader.header["changing"]), dict(reader.header["loads"])
+    if plasticity := share.stepper.plasticity:
+        synapses.write_history(
+            share, {p: _entries(reader, p, "history", synapses.PAST_SPIKE) for p in share.layout.remembered}
+        )
+        rows = plasticity.read_rows()
+        for family, first in zip(plasticity.families, plasticity.first_rows, strict=False):
+            sources, states = reader[f"rows/{family.number}/sources"], reader[f"rows/{family.number}/states"]
+            here = (sources >= family.sources.start) & (sources < family.sources.stop)
+            rows[first + sources[here] - family.sources.start] = states[here]
+        plasticity.write_rows(rows)
+
+
+def _in_stretches(spikes: Any, begin: int, end: int) -> Iterator[tuple[Arrivals, int]]:
+    for base in range(begin, end, LONGEST_STRETCH):
+        stop = min(end, base + LONGEST_STRETCH)
+        some = spikes[slice(*np.searchsorted(spikes["step"], [base, stop], "right"))]
+        yield (pack(np.ascontiguousarray(some["id"]), some["step"] - base, some["count"]), base), stop
+
+
+def _deliver_again(share: Share, spikes: Any, now: int) -> None:
+    """Runs through the last longest delay with mute neurons, which leaves the input on its way as it was."""
+    stepper = share.stepper
+    stepper.now = max(0, now - share.layout.longest_delay)
+    while stepper.now < now:
+        (packets, base), stop = next(_in_stretches(spikes, stepper.now, now))
+        stepper.start(stop, base, [(packets, base)], settle=True, mute=True)
+        stepper.finish()
+
+
+def restore(path: Path, rank: Rank, loop: Loop) -> None:
+    share = rank.share
+    with reading(path) as reader:
+        now, spikes = reader.header["step"], reader["recent"]
+        for population in rank.generators.histories:
+            rank.generators.histories[population] = [
+                (reader[f"{prefix}/since"], {name: reader[f"{prefix}/{name}"] for name in names})
+                for age, names in enumerate(reader.header["devices"][str(population.number)])
+                for prefix in [f"devices/{population.number}/{age}"]
+            ]
+        rank.generators.schedule()
+        begin = max(0, now - loop.longest_delay)
+        loop.resume(
+            now, [arrivals for arrivals, _ in _in_stretches(spikes, begin, now)] if rank.world.rank == 0 else []
+        )
+        if not share:
+            return
+        if reader.header["changing"]:
+            _restore_synapses(reader, share, now)
+        else:
+            _deliver_again(share, spikes, now)
+        share.stepper.now = now
+        for neurons in share.neurons.values():
+            neurons.set_parameters(
+                {name: _each_neuron(reader, neurons.part, f"parameters/{name}") for name in neurons.parameters}
+            )
+            neurons.write_state(
+                {name: _each_neuron(reader, neurons.part, f"state/{name}") for name in neurons.layout.states}
+            )
+    share.drives.refresh()
+    share.refresh()

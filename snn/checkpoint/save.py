@@ -1,0 +1,125 @@
+"""Writes a checkpoint. Rank 0 takes one rank's part at a time, and writes them all into one file."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from snn.checkpoint import synapses
+from snn.checkpoint.archive import Arrays, Writer, encode, writing
+from snn.checkpoint.identity import described, drawn_hash
+from snn.connectivity.synapses import STORED
+from snn.errors import SnnError
+from snn.packets import unpack
+from snn.simulation.loop import Loop
+from snn.simulation.rank import Rank
+from snn.version import __version__
+
+RECENT = np.dtype([("id", np.int64), ("step", np.int64), ("count", np.int64)])
+
+
+def changing_families(rank: Rank) -> list[int]:
+    """The numbers of the families, on any rank, whose weights are no longer those of the description."""
+    mine = {family.number for family in rank.layout.families if family.plastic} | (
+        rank.share.edited if rank.share else set()
+    )
+    return sorted(set().union(*rank.world.allgather(mine)))
+
+
+def _neurons(rank: Rank, changing: list[int], now: int) -> Arrays:
+    """Under "<population>/<first neuron>/"."""
+    share = rank.share
+    arrays: Arrays = {}
+    if not share:
+        return {}
+    starts, weights = synapses.read_weights(share, changing) if changing else (None, None)
+    inputs = synapses.read_input(share, now) if changing else {}
+    histories = synapses.read_history(share, now) if share.stepper.plasticity else {}
+    for population, neurons in share.neurons.items():
+        part = neurons.part
+        values = {f"parameters/{name}": value for name, value in neurons.parameters.items()}
+        values |= {f"state/{name}": value for name, value in neurons.read_state().items()}
+        if starts is not None and weights is not None:
+            its = starts[part.first_neuron :][: neurons.count + 1]
+            values |= {"weight_counts": np.diff(its), "weights": weights[its[0] : its[-1]], "input": inputs[part]}
+        if part in histories:
+            values["history"] = histories[part]
+        for name, value in values.items():
+            arrays |= encode(f"{population.number}/{part.share.start}/{name}", value)
+    return arrays
+
+
+def _recent(loop: Loop) -> Any:
+    parts = [np.zeros(0, RECENT)]
+    for packets, base in loop.recent:
+        parts.append(np.zeros(len(packets), RECENT))
+        parts[-1]["id"], parts[-1]["step"], parts[-1]["count"] = unpack(packets)
+        parts[-1]["step"] += base
+    return np.concatenate(parts)
+
+
+def save(path: Path, rank: Rank, loop: Loop, tallies: dict[str, Any], counts: Arrays) -> None:
+    """All ranks call this together. `tallies` and `counts` are what the simulation has summed up so far."""
+    changing, world, share = changing_families(rank), rank.world, rank.share
+    if not changing and not all(world.allgather(loop.knows_recent)):
+        raise SnnError(
+            "The run was interrupted, and the spikes that are on their way were not kept. "
+            "Run on for the longest delay, and then save."
+        )
+    unstored = any(family.number in changing and family.storage != STORED for family in rank.layout.families)
+    if changing and any(world.allgather(unstored or rank.strategy.kernel == "queue")):
+        raise SnnError("Weights were set, but not all ranks store them. Make the Simulation with weights='stored'.")
+    mine = (
+        _neurons(rank, changing, loop.now),
+        synapses.read_rows(share) if share and share.stepper.plasticity else {},
+        np.zeros(0, RECENT) if changing else _recent(loop),
+        drawn_hash(share, changing) if share else 0,
+        share.loads if share else {},
+    )
+    parts = world.collect(mine)
+    del mine
+    try:
+        if world.rank == 0:
+            with writing(path) as writer:
+                header = _write_parts(writer, parts) | _write_common(writer, rank, counts)
+                writer.finish(header | tallies | {"step": loop.now, "changing": changing})
+    finally:
+        for _ in parts:  # the other ranks wait until theirs are taken
+            pass
+
+
+def _write_parts(writer: Writer, parts: Any) -> dict[str, Any]:
+    rows, recent, drawn = defaultdict(list), [], 0
+    strongest: dict[str, list[float]] = {}
+    for neurons, its_rows, its_recent, its_hash, its_strongest in parts:
+        writer.add({f"neurons/{name}": array for name, array in neurons.items()})
+        for name, array in its_rows.items():
+            rows[name].append(array)
+        recent.append(its_recent)
+        drawn += its_hash
+        for key, load in its_strongest.items():
+            strongest[key] = np.maximum(load, strongest.get(key, 0)).tolist()
+    for family in {name.split("/")[0] for name in rows}:
+        sources, firsts = np.unique(np.concatenate(rows[f"{family}/sources"]), return_index=True)
+        writer.add(
+            {
+                f"rows/{family}/sources": sources,
+                f"rows/{family}/states": np.concatenate(rows[f"{family}/states"])[firsts],
+            }
+        )
+    spikes = np.concatenate(recent)
+    writer.add({"recent": spikes[np.argsort(spikes["step"], kind="stable")]})
+    return {"drawn": drawn % 2**64, "loads": strongest}
+
+
+def _write_common(writer: Writer, rank: Rank, counts: Arrays) -> dict[str, Any]:
+    devices = {}
+    for population, history in rank.generators.histories.items():
+        devices[population.number] = [list(values) for _, values in history]
+        for age, (since, values) in enumerate(history):
+            for name, value in (values | {"": since}).items():
+                writer.add(encode(f"devices/{population.number}/{age}/{name or 'since'}", value))
+    writer.add({f"counts/{name}": array for name, array in counts.items()})
+    firsts = {p.number: spread.bounds.tolist() for p, spread in rank.blueprint.placement.spreads.items()}
+    return {"snn": __version__, "network": described(rank.blueprint.network), "devices": devices, "bounds": firsts}

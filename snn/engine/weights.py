@@ -1,0 +1,100 @@
+"""Changes stored weights between runs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.connectivity.synapses import STORED
+from snn.description.distributions import Distribution
+from snn.description.nodes import Nodes
+from snn.description.streams import stream_key
+from snn.description.values import as_value
+from snn.engine.share import Share
+from snn.errors import InputError
+from snn.portable.language import Array, f64, i64, u64
+from snn.portable.random import philox
+
+
+def draw_uniform(
+    index: i64, key: u64, sources: Array[i64], targets: Array[i64], ordinals: Array[i64], out: Array[f64]
+) -> None:
+    bits, _, _, _ = philox(key + u64(ordinals[index]), sources[index], targets[index])
+    out[index] = (f64(bits) + 0.5) * 2.0**-32
+
+
+def _drawn(law: Distribution, found: Any, share: Share, key: int) -> NDArray[np.float64]:
+    """A function of each synapse's two ends, and of which of the synapses between them it is."""
+    sources, targets, places = found["source"].copy(), found["target"].copy(), np.arange(len(found))
+    is_first = np.diff(sources, prepend=-1).astype(bool) | np.diff(targets, prepend=-1).astype(bool)
+    uniforms = np.empty(len(found))
+    share.host.launch(
+        draw_uniform, len(found), key, sources, targets, places - np.maximum.accumulate(places * is_first), uniforms
+    )
+    return law.quantiles(uniforms)
+
+
+def set_weights(share: Share, pre: Nodes, post: Nodes, given: Any) -> None:
+    """Checks all of the change before it makes any."""
+    what = f"Weights from {pre.population!r} to {post.population!r}"
+    found, part = share.find(pre, post), share.layout.parts[post.population]
+    value = as_value(given, (len(found),), what)
+    if not len(found):
+        return
+    if isinstance(value, Distribution):
+        name = share.layout.seed, "set weights", pre.population.number, post.population.number, share.stepper.now
+        value = _drawn(value, found, share, stream_key(*name))
+    weights = np.broadcast_to(value, len(found)).astype(np.float32)
+    if (found["family"] < 0).any():
+        raise InputError(
+            f"{what} cannot be set, since a {pre.population.model.name} has no synapses. Set its parameters."
+        )
+    if share.stepper.queues:
+        raise InputError(f"{what} cannot be set under the queue kernel, which reads them late. Choose kernel='ring'.")
+
+    numbers = np.unique(found["family"]).tolist()
+    for number in numbers:
+        family, its = share.layout.families[number], weights[found["family"] == number]
+        if family.storage != STORED:
+            raise InputError(
+                f"{what} are not stored, so they cannot be set. Make the Simulation with weights='stored'."
+            )
+        if family.plastic:
+            family.plastic.model.reach(dict(family.plastic.values), float(its.min()), float(its.max()), what)
+            if family.plastic.model.learns and np.abs(its).max() > family.strongest:
+                raise _too_strong(what, its)
+    wrong = (
+        ((weights < 0) != (found["port"] == 1)) & (weights != 0)
+        if part.inlet.signed
+        else (weights < 0) & part.model.conductances
+    )
+    if wrong.any():
+        raise InputError(
+            f"{what}: the synapse from {found['source'][wrong][0]} to {found['target'][wrong][0]} cannot change its "
+            f"sign to {weights[wrong][0]:g}. Connect the two with a weight of each sign, and set one of them to 0."
+        )
+    if part.model.weighted:
+        _check_room(share, pre, post, weights, what)
+    share.rows.weights[share.device.upload(found["index"])] = share.device.upload(weights)
+    share.edited |= {share.layout.families[number].number for number in numbers}
+
+
+def _check_room(share: Share, pre: Nodes, post: Nodes, weights: NDArray[np.float32], what: str) -> None:
+    """The sums must still hold all synapses firing at once, each as strong as the strongest that was set."""
+    inlet, key = share.layout.parts[post.population].inlet, "{} {}".format
+    loads = {
+        p: np.array(share.loads.get(key(p.number, post.population.number), load)) for p, load in inlet.loads.items()
+    }
+    load = loads[pre.population]
+    loads[pre.population] = np.maximum(load, load[0] * np.array([1, -weights.min(), weights.max()]))
+    if not inlet.holds(loads.values()):
+        raise _too_strong(what, weights)
+    share.loads[key(pre.population.number, post.population.number)] = loads[pre.population].tolist()
+
+
+def _too_strong(what: str, weights: NDArray[np.float32]) -> InputError:
+    strongest = np.abs(weights).max()
+    return InputError(
+        f"{what}: a magnitude of {strongest:g} could overflow the targets' sums of input. "
+        f"Give weight_limit={strongest:g} or more to Network.connect."
+    )

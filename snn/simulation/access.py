@@ -1,0 +1,79 @@
+"""Reads and changes this rank's share between runs. Nothing here communicates."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.connectivity.reading import Connections, as_connections, in_order
+from snn.description.nodes import Nodes, Population
+from snn.description.values import as_value
+from snn.engine import weights
+from snn.engine.neurons import ports_are_merged
+from snn.engine.settings import changed_values, owner_of
+from snn.errors import InputError, suggest
+from snn.models.model import Neuron
+from snn.simulation.rank import Rank
+
+
+def _share_of(rank: Rank, population: Population) -> range:
+    if not issubclass(population.model, Neuron):
+        return range(population.size)
+    return rank.blueprint.placement.spreads[population].share(rank.number)
+
+
+def _held(rank: Rank, population: Population) -> tuple[range, dict[str, Any]]:
+    """This rank's nodes of a population, and their values."""
+    held = _share_of(rank, population)
+    if not issubclass(population.model, Neuron):
+        return held, rank.generators.values(population)
+    if rank.share and held:
+        return held, rank.share.neurons[population].values()
+    return held, {name: () if isinstance(value, tuple) else np.zeros(0) for name, value in population.values.items()}
+
+
+def _check_name(rank: Rank, population: Population, name: str) -> None:
+    model = population.model
+    if name not in model.public:
+        raise InputError(f"{owner_of(population)} has no parameter {name!r}. {suggest(name, model.public)}")
+    if issubclass(model, Neuron) and name in model.twin_states and rank.blueprint.inlets[population].merged:
+        raise ports_are_merged(population, f"it has no {name} of its own")
+
+
+def local_ids(rank: Rank, nodes: Nodes) -> NDArray[np.int64]:
+    share = _share_of(rank, nodes.population)
+    return nodes.within(share)[1] + share.start
+
+
+def get(rank: Rank, nodes: Nodes, name: str) -> Any:
+    _check_name(rank, nodes.population, name)
+    held, values = _held(rank, nodes.population)
+    places = nodes.within(held)[1]
+    if isinstance(values[name], tuple):
+        return [np.copy(values[name][place]) for place in places]
+    return np.broadcast_to(values[name], len(held))[places]
+
+
+def set_values(rank: Rank, nodes: Nodes, given: dict[str, Any], now: int) -> None:
+    population, network = nodes.population, rank.blueprint.network
+    for name in given:
+        _check_name(rank, population, name)
+    held, old = _held(rank, population)
+    new = changed_values(old, held, nodes, given, network.seed, now, network.dt)
+    if population in rank.generators.histories:
+        rank.generators.update(population, new, now)
+    if rank.share and held:
+        rank.share.update(population, new)
+
+
+def connections(rank: Rank, pre: Nodes, post: Nodes) -> Connections:
+    model = post.population.model
+    found = rank.share.find(pre, post) if rank.share else in_order([])
+    return as_connections(found, issubclass(model, Neuron) and model.receptors, rank.layout.dt)
+
+
+def set_weights(rank: Rank, pre: Nodes, post: Nodes, given: Any) -> None:
+    if rank.share and post.population in rank.layout.parts:
+        weights.set_weights(rank.share, pre, post, given)
+    else:
+        as_value(given, (0,), f"Weights from {pre.population!r} to {post.population!r}")
