@@ -27,7 +27,7 @@ FINE = 2.0**-24  # a unit finer than this, relative to a weight, shows nothing m
 AMPLE = 2.0**-17  # beyond this, bits go to room for stronger weights
 ROOM_BITS = 4
 ROUNDING = 1 + 2.0**-20  # weights are rounded to float32
-MULTIPLICITY_BITS = 22  # a source may send up to 2**22 spikes in one step
+MULTIPLICITY_BITS = 20  # a source may send up to 2**20 spikes in one step
 SHARED_BITS = 3  # precision that a population gives up in order to share rows with others
 
 

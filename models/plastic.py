@@ -10,7 +10,7 @@ from typing import ClassVar
 from snn.models.model import Model, parameter, state
 from snn.portable.maths import exp
 
-GROWTH = 4096.0  # how many times the strongest initial weight an unbounded one may reach
+GROWTH = 1024.0  # how many times the strongest initial weight an unbounded one may reach
 
 
 class Plastic(Model):

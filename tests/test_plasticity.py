@@ -110,7 +110,7 @@ def test_a_runaway_weight_stops_the_run():
         sim.run(100.0)
     with snn.Simulation(net := network(weight_limit=1e7), backend="cpu") as sim:
         sim.run(100.0)
-        assert sim.connections(*net.populations).weight[0] > 4096
+        assert sim.connections(*net.populations).weight[0] > 1024
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from snn.grid import nearest_steps
 from snn.models.device import Schedule
 from snn.models.lists import check_times, list_parameter, listed_steps, offgrid_switch
 
-MOST_MULTIPLICITY = 2**22
+MOST_MULTIPLICITY = 2**20
 
 
 class SpikeGenerator(Schedule):

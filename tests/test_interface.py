@@ -1,0 +1,243 @@
+"""Networks and simulations as users handle them, and what they are told about bad input."""
+
+import gc
+import os
+import threading
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import snn
+from snn.backends import choice
+from snn.models.networks import balanced, microcircuit
+
+
+@pytest.fixture
+def net():
+    net = snn.Network()
+    net.create("iaf_psc_exp", 10, name="E", I_e=np.linspace(400.0, 900.0, 10))
+    net.create("poisson_generator", name="drive")
+    net.create("parrot_neuron", name="parrot")
+    return net
+
+
+def other():
+    return snn.Network().create("iaf_psc_exp", 3, name="E")
+
+
+DESCRIBING = [
+    ("snn.Network(dt=0)", "dt must be at least"),
+    ("snn.Network(seed=1.5)", "seed must be a whole number"),
+    ("net.create('iaf_psc_exo')", "Did you mean 'iaf_psc_exp'"),
+    ("net.create('iaf_psc_exp', -3)", "size must be at least 1, not -3"),
+    ("net.create('iaf_psc_exp', 2**41)", "size must be at most"),
+    ("net.create('iaf_psc_exp', name='E')", "cannot be named 'E'"),
+    ("net.create('iaf_psc_exp', name='L4', tau_mem=1)", "'L4' has no parameter 'tau_mem'. Did you mean 'tau_m'"),
+    ("net.create('iaf_psc_exp', tau_m=-1)", "tau_m must be above 0 ms, not -1"),
+    ("net.create('iaf_psc_exp', tau_m=snn.normal(10, 5))", "Truncate it"),
+    ("net.create('iaf_psc_exp', V_m=np.nan)", "V_m must be finite"),
+    ("net.create('iaf_psc_exp', 2, V_m=[1, np.inf])", "V_m must be finite"),
+    ("net.create('iaf_psc_exp', 3, V_m=[1, 2])", r"shape \(2,\).*\(3,\)"),
+    ("net.create('iaf_psc_exp', V_m='-70')", "must be a number"),
+    ("net.create('iaf_psc_exp', V_reset=-50)", "V_reset = -50 must be below V_th = -55"),
+    ("net.create('iaf_psc_exp', ranks=0)", r"such as \[0\]"),
+    ("net.create('poisson_generator', rate=-1)", "rate must be at least 0"),
+    ("net.create('dc_generator', start=0.25)", "not a multiple of dt = 0.1 ms. Use 0.2 or 0.3"),
+    ("net.create('dc_generator', start=2, stop=1)", "start = 2 must be at most stop = 1"),
+    ("net.create('spike_generator', spike_times=[1.0006])", "not a multiple of dt"),
+    ("net.create('spike_generator', spike_times=[0.0])", "at least dt"),
+    ("net.create('spike_generator', spike_times=[2.0, 1.0])", "Sort them"),
+    ("net.create('spike_generator', spike_times=[1.0], spike_multiplicities=[1, 2])", "one for each"),
+    ("net.create('step_current_generator', amplitude_times=[1.0])", "0 amplitude_values for 1"),
+    ("net['e']", "Did you mean 'E'"),
+    ("E[10]", "no index 10"),
+    ("E[[0.5]]", "cannot be indexed"),
+    ("net.connect(E, other())", "another network"),
+    ("net.connect(E, [1, 2])", "not a population"),
+    ("net.connect(E, net['drive'])", "takes no input"),
+    ("net.connect(net.create('dc_generator'), net['parrot'])", "takes no current"),
+    ("net.connect(net['drive'], E, synapse='stdp_synapse')", "parrot_neurons in between"),
+    ("net.connect(E, E, 'all_to_all')", "not a rule"),
+    ("net.connect(E, E, delay=0.049)", "E -> E: delay 0.049 ms is below dt = 0.1 ms"),
+    ("net.connect(E, E, delay=snn.normal(1.5, 0.75))", "Truncate it with low=0.05"),
+    ("net.connect(E, E, delay=1e4)", "above the limit"),
+    ("net.connect(E, E, weight=np.nan)", "weight must be finite"),
+    ("net.connect(E, E[:3], weight=np.ones((10, 3)))", r"array of shape \(3, 10\)"),
+    ("net.connect(E, E, receptor_type=1)", "no receptor 1"),
+    ("net.connect(E, E[:3], snn.one_to_one())", "not 10 and 3"),
+    ("net.connect(E, E, snn.fixed_indegree(11, allow_multapses=False))", "10 possible partners"),
+    ("net.connect(E[0], E[0], snn.fixed_outdegree(1, allow_autapses=False))", "0 possible partners"),
+    ("net.connect(E[:0], E, snn.fixed_total_number(1))", "0 possible partners"),
+    ("net.connect(E[[1, 1]], E, snn.all_to_all(allow_multapses=False))", "lists a node twice"),
+    ("net.connect(E, E, snn.from_arrays([0, 10], [0, 0]))", "no index 10"),
+    ("net.connect(E, E, snn.from_arrays([0], [0, 0]))", "of one length"),
+    ("net.connect(E, E, snn.pairwise_bernoulli(0.1), weight=np.ones((10, 10)))", "cannot be an array"),
+    ("snn.pairwise_bernoulli(1.5)", "at most 1"),
+    ("snn.fixed_indegree(-1)", "at least 0"),
+    ("snn.fixed_total_number(5, allow_multapses=False)", "Use pairwise_bernoulli"),
+    ("snn.normal(0, -1)", "std must be at least 0"),
+    ("snn.normal(0, 1, low=2, high=1)", "no values between"),
+    ("net.create('iaf_psc_exp', V_m=stats.gamma(-1))", "invalid parameters"),
+    ("net.record(E, 'Vm')", "Did you mean 'V_m'"),
+    ("net.record(E, 'V_m', interval=0.25)", "not a multiple of dt"),
+    ("net.record(net['drive'])", "parrot_neuron"),
+    ("snn.Simulation(net, backend='gpu')", "Unknown backend 'gpu'"),
+    ("snn.Simulation(net, exchange='point_to_point')", "Did you mean 'point-to-point'"),
+    ("snn.Simulation(net, memory_level=4)", "at most 3"),
+    ("snn.Simulation(net, backend='cpu', kernel='ring')", "no ring kernel"),
+    ("(net.create('iaf_psc_exp', ranks=[1]), snn.Simulation(net))", "mpiexec -n 2"),
+]
+RUNNING = [
+    ("sim.run(0.25)", "not a multiple of dt"),
+    ("sim.run(-1)", "at least 0"),
+    ("sim.run(np.inf)", "finite"),
+    ("sim.get(E, 'V')", "no parameter 'V'"),
+    ("sim.get(other(), 'V_m')", "another network"),
+    ("sim.get(net.create('iaf_psc_exp'), 'V_m')", "after the simulation"),
+    ("sim.set(E, I_e=0.0, C_m=0.0)", "C_m must be above 0"),
+    ("sim.set(E, I_e=0.0, V_th=-80.0)", "must be below V_th"),
+    ("sim.set(E[:2], I_e=[1, 2, 3])", r"shape \(2,\)"),
+    ("sim.spikes(E)", "was not recorded"),
+    ("sim.get(E, 'I_syn_in')", "separate_ports=True"),
+    ("sim.set(E, I_e=0.0, tau_syn_in=5.0)", "separate_ports=True"),
+    ("sim.set_weights(E, E, 2.0)", "weights='stored'"),
+    ("sim.set_weights(net['drive'], E, 2.0)", "has no synapses"),
+]
+
+
+@pytest.mark.parametrize(("call", "message"), DESCRIBING)
+def test_a_bad_description_raises_at_its_call(net, call, message):
+    with pytest.raises(snn.InputError, match=message):
+        eval(call, globals() | {"net": net, "E": net["E"], "stats": stats})
+
+
+def test_a_bad_call_on_a_simulation_changes_nothing(net):
+    net.connect(net["E"][:5], net["E"], weight=30.0)
+    net.connect(net["E"][5:], net["E"], weight=-30.0)
+    net.connect(net["drive"], net["E"])
+    with snn.Simulation(net, backend="cpu") as sim, snn.Simulation(net, backend="cpu") as untouched:
+        for call, message in RUNNING:
+            with pytest.raises(snn.InputError, match=message):
+                eval(call, globals() | {"net": net, "E": net["E"], "sim": sim})
+        sim.run(50.0), untouched.run(50.0)
+    assert sim.digest == untouched.digest != "0" * 16
+    with pytest.raises(snn.SnnError, match="closed"):
+        sim.run(1.0)
+
+
+def test_selections(net):
+    neurons = net["E"]
+    with snn.Simulation(net, backend="cpu") as sim:
+        for key in [3, -1, slice(2, 8, 3), slice(None, None, -4), [7, 0, -2], np.arange(10) % 3 == 0, []]:
+            assert sim.local_ids(neurons[key]).tolist() == np.atleast_1d(np.arange(10)[key]).tolist()
+        assert sim.local_ids(neurons[1::2][[4, 0]][::-1]).tolist() == [1, 9]
+        sim.set(neurons[[7, 2]], V_m=[-60.0, -61.0], tau_m=5.0)
+        assert sim.get(neurons[[2, 3, 7]], "V_m").tolist() == [-61.0, -70.0, -60.0]
+        assert sim.get(neurons[1:3], "tau_m").tolist() == [10.0, 5.0]
+
+
+def test_arrays_are_copied_at_the_call():
+    net, currents, sources = snn.Network(), np.zeros(2), np.array([0, 1])
+    neurons = net.create("iaf_psc_exp", 2, I_e=currents)
+    net.connect(neurons, neurons, snn.from_arrays(sources, [1, 1]))
+    currents[:], sources[:] = 5, 1
+    with snn.Simulation(net, backend="cpu") as sim:
+        assert (sim.get(neurons, "I_e").tolist(), sim.connections(neurons, neurons).source.tolist()) == ([0, 0], [0, 1])
+
+
+def test_recordings_of_parts_and_windows(net, backend):
+    whole = snn.Network()
+    neurons = whole.create("iaf_psc_exp", 10, I_e=np.linspace(400.0, 900.0, 10))
+    whole.record(neurons), whole.record(neurons, "V_m", interval=0.1)
+    for part in (net["E"][[9, 1]], net["E"][4:6]):
+        net.record(part, start=20.0, stop=70.0)
+        net.record(part, "spike_count", start=20.0, stop=70.0)
+        net.record(part, "V_m", interval=0.7, start=20.0, stop=70.0)
+    with snn.Simulation(whole, backend="cpu") as all_of_it, snn.Simulation(net, backend=backend) as sim:
+        all_of_it.run(100.0), sim.run(33.3), sim.run(66.7)
+    spikes, trace = all_of_it.spikes(neurons[[1, 4, 5, 9]]), all_of_it.trace(neurons[[1, 4, 5, 9]])
+    inside = (spikes.times > 20) & (spikes.times <= 70)
+    assert np.array_equal(sim.spikes(net["E"]).times, spikes.times[inside])
+    assert sim.spike_counts(net["E"]).counts.tolist() == np.unique(spikes.ids[inside], return_counts=True)[1].tolist()
+    assert np.array_equal(sim.trace(net["E"]).times, trace.times[202:700:7])
+    assert np.array_equal(sim.trace(net["E"]).values, trace.values[202:700:7])
+    assert sim.digest == all_of_it.digest
+
+
+def test_set_weights_acts_like_building_with_them(backend):
+    def network(weights):
+        net = snn.Network()
+        neurons = net.create("iaf_psc_exp", 4, name="E", I_e=[500.0, 600.0, 700.0, 800.0], tau_syn_in=1.0)
+        net.connect(neurons[:2], neurons, weight=weights.T)
+        net.connect(neurons[2:], neurons, weight=-200.0)
+        return net
+
+    new = np.array([[100.0, 0.0, 300.0, 50.0], [20.0, 200.0, 10.0, 400.0]])
+    with snn.Simulation(net := network(np.full((2, 4), 100.0)), backend=backend) as sim:
+        pre, post = net["E"][:2], net["E"]
+        for weights, message in [(-1.0, "cannot change its sign"), (1e9, "weight_limit=1e"), (new, r"shape \(8,\)")]:
+            with pytest.raises(snn.InputError, match=message):
+                sim.set_weights(pre, post, weights)
+        sim.set_weights(pre, post, new.ravel())
+        assert sim.connections(pre, post).weight.tolist() == new.ravel().tolist()
+        sim.run(100.0)
+    with snn.Simulation(network(new), backend="cpu") as built:
+        built.run(100.0)
+    assert sim.digest == built.digest
+
+
+def test_weights_of_very_different_sizes_are_summed_exactly():
+    net = snn.Network()
+    sources = net.create("iaf_psc_delta", 1000, V_m=-50.0)
+    target = net.create("iaf_psc_delta", E_L=0.0, V_m=0.0, V_th=1e9)
+    for weight in (1e5, 1e-3, -1e5):
+        net.connect(sources, target, weight=weight, delay=0.1)
+    with snn.Simulation(net, backend="cpu") as sim:
+        sim.run(0.2)
+        assert sim.get(target, "V_m") == pytest.approx([1.0], rel=1e-6)
+
+
+def test_a_loop_of_parrots_is_stopped_and_not_cut_short(net):
+    net.connect(net["E"], net["parrot"])
+    net.connect(net["parrot"], net["parrot"], snn.fixed_indegree(3))
+    with snn.Simulation(net, backend="cpu") as sim, pytest.raises(snn.SnnError, match="neuron 0 of population 'parrot'"):
+        sim.run(100.0)
+
+
+def test_auto_says_what_it_took_and_warns_of_an_unused_driver(net, capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr(choice, "count_gpus", lambda: (0, "No module named 'cupy'"))
+    monkeypatch.setattr(choice, "DRIVER_SIGNS", (tmp_path,))
+    with pytest.warns(RuntimeWarning, match="NVIDIA driver.*cuda12"):
+        snn.Simulation(net).close()
+    assert "using the cpu backend" in capsys.readouterr().err
+    with pytest.raises(snn.SnnError, match="No module named 'cupy'"):
+        snn.Simulation(net, backend="cuda")
+
+
+def test_many_simulations_leak_nothing(net, backend, tmp_path):
+    net.connect(net["E"], net["E"], synapse="stdp_synapse")
+    net.record(net["E"])
+
+    def once():
+        with snn.Simulation(net, backend=backend, threads=2, output=tmp_path / "run.h5", overwrite=True) as sim:
+            sim.run(5.0)
+            sim.save(tmp_path / "state")
+        assert sim._rank.device.allocated == 0  # at once, and with the simulation still in hand
+        return len(os.listdir("/dev/fd")), threading.active_count()
+
+    once(), gc.collect()
+    gc.disable()
+    try:
+        assert len({once() for _ in range(10)}) == 1
+    finally:
+        gc.enable()
+
+
+def test_the_reference_networks_have_their_published_sizes():
+    def synapses(net):
+        return sum(projection.expected for projection in net._projections if not projection.is_drive)
+
+    assert (sum(len(p) for p in microcircuit().populations[:8]), synapses(microcircuit())) == (77_169, 298_880_968)
+    assert synapses(balanced(20)) == 225_000 * 11_250
+    assert balanced()["drive"].values["rate"] == pytest.approx(20_856, abs=0.5)

@@ -1,0 +1,43 @@
+"""Every kernel compiles for real GPUs, within the resources that the host code assumes."""
+
+import pytest
+
+from snn.backends.cuda_code import kernel_text
+from snn.checkpoint.identity import hash_row
+from snn.connectivity import place
+from snn.connectivity.draw import draw
+from snn.connectivity.images import resolve
+from snn.connectivity.reading import read_row
+from snn.engine.run_source import Variant, run_source, static_shared_bytes
+from snn.models.catalogue import MODELS
+from snn.portable.language import I64, U64, Widths
+from tests.nvrtc import compile_for
+
+pytest.importorskip("cuda.bindings.nvrtc")
+
+WIDE = Widths(I64, U64)
+EXP, ALPHA, DELTA, PARROT = (MODELS[name] for name in ("iaf_psc_exp", "iaf_psc_alpha", "iaf_psc_delta", "parrot_neuron"))
+KERNELS = [
+    draw, place.count_rows, place.move_cursors, place.place, place.cut_rows, place.key_by_delay,
+    place.words_from_keys, resolve, read_row, hash_row,
+]  # fmt: skip
+VARIANTS = {
+    "microcircuit": Variant((EXP,), resident=True, stored=True),
+    "balanced": Variant((ALPHA,)),
+    "multi-area": Variant((EXP,), kernel="queue", derived=True),
+    "everything": Variant((EXP, DELTA, PARROT), WIDE, "ring", stored=True, derived=True, shapes=True, plastic=True),
+}
+
+
+@pytest.mark.parametrize(("architecture", "widths"), [("sm_80", WIDE), ("sm_90", Widths())])
+def test_construction(architecture, widths):
+    for kernel in KERNELS:
+        assert compile_for(kernel_text(kernel, widths), architecture)["registers"] > 0
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("name", VARIANTS)
+def test_step_loop(name, architecture):
+    used = compile_for(run_source(VARIANTS[name]), architecture)
+    assert 0 < used["registers"] <= 64  # a block of 1024 threads must fit a multiprocessor
+    assert used["shared"] <= (48 * 1024 if VARIANTS[name].plastic else static_shared_bytes(1024))
