@@ -92,12 +92,20 @@ class Outbox:
             destinations=destinations,
             counts=host.address(self._counts),
         )
+        self._sort = host.prepare(sort_spike) if destinations else None
+        self._out = NO_PACKETS
+        self._sorting_address, self._out_address = host.address(self._sorting), 0
 
     def sort(self, packets: Packets) -> list[Packets]:
-        """The packets for each neighbour, then those for each group."""
-        if not len(packets) or not len(self._counts):
-            return [NO_PACKETS] * len(self._counts)
-        out = np.empty((len(self._counts), len(packets)), np.uint64)
-        self._counts[:] = 0
-        self._host.launch(sort_spike, len(packets), self._sorting, packets, len(packets), out, work=0)
-        return [row[:count] for row, count in zip(out, self._counts.tolist(), strict=True)]
+        """The packets for each neighbour, then those for each group. The next call overwrites them."""
+        count, destinations = len(packets), len(self._counts)
+        if not count or not self._sort:
+            return [NO_PACKETS] * destinations
+        if len(self._out) < count * destinations:
+            self._out = np.empty(count * destinations * 5 // 4, np.uint64)
+            self._out_address = self._host.address(self._out)
+        self._counts.fill(0)
+        # This runs thousands of times a second, and `launch` would take longer than the sorting.
+        self._sort(0, count, self._sorting_address, self._host.address(packets), count, self._out_address)
+        out = self._out
+        return [out[row * count : row * count + taken] for row, taken in enumerate(self._counts.tolist())]

@@ -29,6 +29,7 @@ def call(*command, cwd, **variables):
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     """A repository with the files of the checkout as they are now, so that no build leaves anything here."""
+    pytest.importorskip("setuptools", minversion="77")
     pytest.importorskip("pip")
     if not shutil.which("git") or not (jobs.ROOT / ".git").exists():
         pytest.skip("needs a git checkout")

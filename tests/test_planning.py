@@ -29,6 +29,13 @@ def sparse():
     return net
 
 
+def plastic():
+    net = snn.Network()
+    cells = net.create("iaf_psc_exp", 40_000, I_e=snn.uniform(300.0, 400.0))
+    net.connect(cells, cells, snn.fixed_indegree(100), synapse="stdp_synapse")
+    return net
+
+
 def varied():
     net, random = snn.Network(), np.random.default_rng(1)
     a = net.create("iaf_psc_exp", 6000, tau_syn_in=5.0, I_e=380.0)
@@ -56,6 +63,7 @@ NETWORKS = {
     "balanced": (lambda: balanced(0.4), 32, "auto"),
     "microcircuit": (lambda: microcircuit(0.1), 4, "point-to-point"),
     "sparse": (sparse, 64, "auto"),
+    "plastic": (plastic, 16, "auto"),
     "varied": (varied, 3, "auto"),
     "areas": (areas, 6, "auto"),
 }

@@ -21,7 +21,7 @@ from snn.connectivity.synapses import CONTINUOUS, STORED, Event, Family
 from snn.description.nodes import Population, overlap, positions_within
 from snn.description.projections import Projection
 from snn.description.rules import Pattern
-from snn.engine.records import LANES, Cohort, Drive, Level, Link
+from snn.engine.records import LANES, Cohort, Drive, Level, Link, PostSpike, RowState
 from snn.engine.stepper import log_sizes, ring_stride
 from snn.engine.strategy import Gpu, events_a_step
 from snn.models.layout import layout_of
@@ -93,7 +93,9 @@ class Forecast:
         packets, events = 8 * GROWTH * self._arrivals, EVENT * GROWTH * self._arrivals * widest
 
         built = self._built + index * (level >= 2)
-        device = built + self._cuts(level) + self._buffers(widest) + events + packets * (level >= 2)
+        device = (
+            built + self._cuts(level) + self._buffers(widest) + self._plasticity() + events + packets * (level >= 2)
+        )
         host = layout.neurons * -(-destinations // 8) + (index + packets + events) * (level < 2)
         scratch = self._scratch(level)
         # Level 0 makes the whole table first, and then picks the rows that are used.
@@ -134,6 +136,15 @@ class Forecast:
         log = log_sizes(layout.neurons, strategy.epoch)[0] * (12 if bursts else 8)
         ring = strategy.slots * ring_stride(layout.cells) * layout.widths.cell.dtype.itemsize
         return 13 * layout.neurons + ring + 2 * events * EVENT + log
+
+    def _plasticity(self) -> float:
+        layout, strategy = self.layout, self.strategy
+        if not layout.is_plastic:
+            return 0
+        rows = sum(len(family.sources) for family in layout.families if family.plastic)
+        states = rows * (strategy.tiles if strategy.kernel == "tile" else 1) * RowState.dtype().itemsize
+        history = 1.5 * log_sizes(layout.neurons, strategy.epoch)[0] * PostSpike.dtype().itemsize
+        return float(states + 8 * layout.cells + history * bool(layout.remembered))
 
     def _scratch(self, level: int) -> float:
         """A chunk of keys, as much again to sort them, and a window of the rows whose index is on the host."""

@@ -19,9 +19,9 @@ def software() -> dict[str, str]:
     return {"snn": __version__, "python": platform.python_version()} | libraries
 
 
-def hardware(world: World) -> dict[str, Any]:
+def hardware(world: World, backend: str = "auto") -> dict[str, Any]:
     """This rank's."""
-    device = choose_device("auto", world.local_rank, 1)
+    device = choose_device(backend, world.local_rank, 1)
     try:
         mpi = mpi_library()
     except SnnError:
@@ -32,7 +32,7 @@ def hardware(world: World) -> dict[str, Any]:
         "host": world.host,
         "backend": device.backend,
         "gpu": f"{device.name} at {device.bus}, CuPy {device.xp.__version__}" if isinstance(device, Cuda) else None,
-        "no_gpu_because": None if is_gpu else count_gpus()[1],
+        "no_gpu_because": None if is_gpu else count_gpus()[1] if backend == "auto" else "not asked for",
         "cpu": Cpu().name,
         "threads": world.cores,
         "free_bytes": device.free_bytes(),
@@ -40,18 +40,22 @@ def hardware(world: World) -> dict[str, Any]:
     }
 
 
+def describe(versions: dict[str, str], ranks: list[dict[str, Any]]) -> str:
+    lines = [", ".join(f"{name} {version}" for name, version in versions.items())]
+    for rank in ranks:
+        lines += [
+            f"rank {rank['rank']} of {len(ranks)} on {rank['host']}",
+            f"  backend  {rank['backend']}, {rank['free_bytes'] / 1e9:.1f} GB free",
+            f"  GPU      {rank['gpu'] or 'none (' + rank['no_gpu_because'] + ')'}",
+            f"  CPU      {rank['cpu']}, threads: {rank['threads']}",
+            f"  MPI      {rank['mpi'] or 'none, so only a single process can run (pip install mpich)'}",
+        ]
+    return "\n".join(lines)
+
+
 def info(as_json: Json = False) -> None:
     """Show the backend, the GPU and the MPI library of each rank."""
     world = world_of()
     ranks = world.check_in("show what it has", hardware(world))
-    if world.rank:
-        return
-    if as_json:
-        return print(json.dumps({"software": software(), "ranks": ranks}))
-    print(", ".join(f"{name} {version}" for name, version in software().items()))
-    for rank in ranks:
-        print(f"rank {rank['rank']} of {len(ranks)} on {rank['host']}")
-        print(f"  backend  {rank['backend']}, {rank['free_bytes'] / 1e9:.1f} GB free")
-        print(f"  GPU      {rank['gpu'] or 'none (' + rank['no_gpu_because'] + ')'}")
-        print(f"  CPU      {rank['cpu']}, threads: {rank['threads']}")
-        print(f"  MPI      {rank['mpi'] or 'none, so only a single process can run (pip install mpich)'}")
+    if world.rank == 0:
+        print(json.dumps({"software": software(), "ranks": ranks}) if as_json else describe(software(), ranks))

@@ -1,0 +1,83 @@
+"""The cases about many ranks, real or pretended."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from snn.bench.networks import LONG_DELAY
+from snn.bench.rows import Row, at_least, at_most
+from snn.bench.setting import Setting, need
+from snn.bench.trial import Trial, launcher
+from snn.connectivity.images import LEVELS
+
+RANKS = (1, 32, 1024, 4096)
+GPU_RANKS = (1, 4, 16, 64, 256, 1024, 4096)
+PUBLISHED_RANKS = 1024
+
+
+def _with(trial: Trial, **options: object) -> Trial:
+    return replace(trial, options=trial.options | options)
+
+
+def weak_scaling(setting: Setting) -> Iterator[Row]:
+    """Dry runs of the balanced network with collective exchange: scale 20 a rank on a GPU, and 1 on the CPU."""
+    scale = 20 if setting.on_gpu else 1
+    for ranks in GPU_RANKS if setting.on_gpu else RANKS:
+        times = (200, 1000) if setting.on_gpu else (60, 240) if ranks < 1024 else (4, 16)
+        for level in LEVELS:
+            trial = setting.trial("balanced", scale * ranks, *times)
+            figures = setting.measure(_with(trial, dry_run=ranks, exchange="collective", memory_level=level))
+            aimed = setting.on_gpu and ranks == PUBLISHED_RANKS and level == 2
+            label = f"dry run, scale {scale} on each of {ranks} ranks, level {level}"
+            yield Row(f"{label}: device", figures["device_bytes"] / 1e9, "GB", at_most(14) if aimed else None)
+            yield Row(f"{label}: host", figures["host_bytes"] / 1e9, "GB")
+            yield Row(f"{label}: build", figures["build_s"], "s", at_most(10) if aimed else None)
+            yield Row(f"{label}: real-time factor", figures["real_time_factor"], "", at_most(2) if aimed else None)
+        received = figures["bytes_received"] / max(1, figures["exchanges"])
+        yield Row(f"dry run, scale {scale} on each of {ranks} ranks: received in an exchange", received / 1e3, "kB")
+
+
+def two_ranks(setting: Setting) -> Iterator[Row]:
+    """Two real ranks on the CPU against one, each with one thread, on the balanced network at scale 1."""
+    need(launcher(), "mpiexec")
+    need(setting.cores >= 2, "two cores")
+    trial = _with(setting.trial("balanced", 1, 200, 1500), backend="cpu", threads=1)
+    one, two = setting.measure(trial), setting.measure(replace(trial, ranks=2))
+    yield Row("one thread: real-time factor", one["real_time_factor"])
+    yield Row("two ranks: real-time factor", two["real_time_factor"])
+    yield Row("two ranks: faster than one thread", one["run_s"] / two["run_s"], "times", at_least(1.7))
+
+
+def exchange(setting: Setting) -> Iterator[Row]:
+    """What one point-to-point exchange adds, with MPI's own work and without a network.
+
+    A dry run sends its messages to itself. It exchanges after every second step, or a fiftieth as often.
+    """
+    need(launcher(), "an MPI library")
+    options = {"backend": setting.backend, "exchange": "point-to-point", "threads": 1, "overlap": False}
+    for neighbours, most in ((1, 100), (31, 300)):
+        often, rarely = (
+            setting.measure(
+                Trial(
+                    "star", {"neighbours": neighbours, "delay": delay}, setting.shortened(200), setting.shortened(2000),
+                    options | {"dry_run": 1 + neighbours}, echo=True,
+                )
+            )
+            for delay in (0.1, LONG_DELAY)
+        )  # fmt: skip
+        each = (often["run_s"] - rarely["run_s"]) / (often["exchanges"] - rarely["exchanges"])
+        yield Row(f"one exchange with {neighbours} neighbour{'s' * (neighbours > 1)}", each * 1e6, "µs", at_most(most))
+
+
+def shared_gpu(setting: Setting) -> Iterator[Row]:
+    """Real ranks that share one GPU, on the balanced network at scale 4."""
+    need(setting.on_gpu, "a GPU")
+    need(launcher(), "mpiexec")
+    first = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]}
+    for ranks in (1, 2, 4):
+        figures = setting.measure(replace(setting.trial("balanced", 4, 200, 2000), ranks=ranks, variables=first))
+        yield Row(f"{ranks} on one GPU: real-time factor", figures["real_time_factor"])
+        if ranks > 1:
+            yield Row(
+                f"{ranks} on one GPU: from exchange to exchange", figures["run_s"] / figures["exchanges"] * 1e6, "µs"
+            )

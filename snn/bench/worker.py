@@ -1,0 +1,131 @@
+"""Carries out one trial, and prints its figures as JSON: `python -m snn.bench.worker TRIAL`."""
+
+import json
+import resource
+import sys
+import tempfile
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+from unittest import mock
+
+from snn.backends import choice
+from snn.backends.cuda import Cuda
+from snn.bench.networks import BUILDERS
+from snn.bench.trial import Trial
+from snn.comm.launch import load_mpi
+from snn.description.network import Network
+from snn.errors import SnnError
+from snn.models.model import Neuron
+from snn.simulation.simulation import Simulation
+from snn.validation.nest_network import build_in_nest, import_nest
+
+REHEARSAL_SCALE = 0.02
+
+
+def peak_memory() -> int:
+    """The most that this process has held, in bytes."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _neurons(network: Network) -> list[Any]:
+    return [population for population in network.populations if issubclass(population.model, Neuron)]
+
+
+class WatchedGpu(Cuda):
+    """Keeps the most memory that was taken. CuPy's pool holds on to all of it until it is trimmed."""
+
+    cap: int | None = None
+
+    def __init__(self, number: int) -> None:
+        super().__init__(number)
+        self.shared_bytes = min(self.shared_bytes, self.cap or self.shared_bytes)
+        self._free_at_first, self.most_taken = self.xp.cuda.runtime.memGetInfo()[0], 0
+
+    def trim(self) -> None:
+        self.most_taken = max(self.most_taken, self._free_at_first - self.xp.cuda.runtime.memGetInfo()[0])
+        super().trim()
+
+
+def _rehearse(trial: Trial) -> None:
+    """A small build loads what libraries load on first use, so that it is not timed as construction."""
+    if trial.network in ("adaptive", "balanced", "microcircuit"):
+        small = BUILDERS[trial.network](**trial.arguments | {"scale": REHEARSAL_SCALE})
+        options: dict[str, Any] = trial.options | {"dry_run": 2 if trial.options.get("dry_run") else None}
+        Simulation(small, **options).close()
+
+
+def in_snn(trial: Trial, folder: Path) -> dict[str, Any] | None:
+    began = perf_counter()
+    network = BUILDERS[trial.network](**trial.arguments)
+    describe_s, before = perf_counter() - began, peak_memory()
+    for population in _neurons(network) if trial.record else ():
+        network.record(population)
+    _rehearse(trial)
+    with Simulation(network, output=folder / "run.h5" if trial.record == "file" else None, **trial.options) as sim:
+        rank = sim._rank
+        assert rank.share
+        if isinstance(rank.device, WatchedGpu):
+            scratch = max(0, rank.device.most_taken - rank.device.allocated)
+        else:  # all but the synapses counts as scratch, the compiler too
+            scratch = max(0, peak_memory() - before - rank.share.rows.words.nbytes - rank.share.rows.weights.nbytes)
+        if trial.echo:
+            rank.exchange.echo(load_mpi().COMM_SELF, rank.device.staging)
+        sim.run(trial.warmup)
+        spikes, earlier, began = sum(sim.spike_totals.values()), sim.info, perf_counter()
+        sim.run(trial.time)
+        run_s, info = perf_counter() - began, sim.info
+    figures = info | {name: info[name] - earlier[name] for name in ("exchanges", "bytes_sent", "bytes_received")}
+    figures |= {
+        "plastic_synapses": sum(family.synapses for family in rank.layout.families if family.plastic),
+        "describe_s": describe_s,
+        "build_s": sim.timers["build"]["max"],
+        "run_s": run_s,
+        "real_time_factor": run_s / trial.time * 1000,
+        "rate_hz": (sum(sim.spike_totals.values()) - spikes) / info["neurons"] / trial.time * 1000,
+        "scratch_bytes": scratch,
+        "peak_bytes": peak_memory(),
+        "digest": sim.digest,
+        "timers_s": sim.timers,
+    }
+    return figures if sim.rank == 0 else None
+
+
+def in_nest(trial: Trial) -> dict[str, Any]:
+    """The build includes NEST's preparation, in which it sorts its synapses, as snn's does."""
+    nest, network = import_nest(), BUILDERS[trial.network](**trial.arguments)
+    began = perf_counter()
+    build_in_nest(nest, network, trial.options["threads"])
+    with nest.RunManager():
+        build_s = perf_counter() - began
+        nest.Run(trial.warmup)
+        began = perf_counter()
+        nest.Run(trial.time)
+        run_s = perf_counter() - began
+    neurons = sum(population.size for population in _neurons(network))
+    return {
+        "version": nest.__version__,
+        "build_s": build_s,
+        "run_s": run_s,
+        "real_time_factor": run_s / trial.time * 1000,
+        "rate_hz": nest.local_spike_counter / neurons / trial.time * 1000,  # it counts the last run alone
+        "peak_bytes": peak_memory(),
+    }
+
+
+def main(trial: Trial) -> None:
+    WatchedGpu.cap = trial.shared_bytes
+    # Recordings go to the working folder's file system, as a user's would, and not to a /tmp in memory.
+    with mock.patch.object(choice, "Cuda", WatchedGpu), tempfile.TemporaryDirectory(
+        prefix="snn-bench-", dir="." if trial.record == "file" else None
+    ) as folder:  # fmt: skip
+        figures = in_nest(trial) if trial.simulator == "nest" else in_snn(trial, Path(folder))
+    if figures:
+        print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    try:
+        main(Trial(**json.loads(sys.argv[1])))
+    except SnnError as error:
+        sys.exit(str(error))

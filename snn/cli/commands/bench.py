@@ -1,0 +1,56 @@
+"""`snn bench`: measures speed and memory on this machine, each figure beside its target."""
+
+import json
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from snn.bench.setting import Setting
+from snn.bench.suite import CASES, claim, plot_path, run_cases
+from snn.cli import networks
+from snn.cli.commands.info import describe, hardware, software
+from snn.comm.launch import may_have_company
+from snn.comm.world import World
+from snn.errors import InputError, one_of, real
+
+
+def bench(
+    cases: Annotated[
+        list[str] | None, typer.Argument(help=f"Any of {', '.join(CASES)}. By default, all that this machine can run.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="The JSON report; bench-DATE.json.")] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing report.")] = False,
+    backend: Annotated[str, typer.Option(help="auto, cuda or cpu.")] = "auto",
+    data: Annotated[Path | None, typer.Option(metavar="DIR", help="The multi-area model's data.")] = None,
+    size: Annotated[float, typer.Option(help="Below 1, shrinks networks and times to try the cases out.")] = 1.0,
+    as_json: networks.Json = False,
+) -> None:
+    """Measure speed and memory on this machine, each in a fresh process, and write a report."""
+    names = list(dict.fromkeys(one_of(name, CASES, "case") for name in cases or CASES))
+    if real(size, "--size", above=0) > 1:
+        raise InputError(f"--size must be at most 1, not {size:g}.")
+    if may_have_company():
+        raise InputError("snn bench starts its own ranks. Start it as one process.")
+    world, output = World(), output or Path(time.strftime("bench-%Y%m%d-%H%M%S.json"))
+    mine = hardware(world, backend)
+    setting = Setting(mine["backend"], world.cores, mine["free_bytes"], data and data.expanduser().resolve(), size)
+    claim(output, names, overwrite)
+
+    def show(line: str) -> None:
+        print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+
+    show(describe(software(), [mine]))
+    report = run_cases(names, setting, {"software": software(), "hardware": mine}, output, show)
+    show(f"The report is in {output}.")
+    if report["cases"].get("weak-scaling", {}).get("rows"):
+        from snn.bench.plot import plot_weak_scaling, weak_scaling_runs  # matplotlib is slow to import
+
+        plot_weak_scaling(weak_scaling_runs(report), plot_path(output))
+        show(f"The plot is in {plot_path(output)}.")
+    if as_json:
+        print(json.dumps(report))
+    if any(case["status"] == "failed" for case in report["cases"].values()):
+        raise typer.Exit(1)
