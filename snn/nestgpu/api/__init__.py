@@ -1,0 +1,1 @@
+"""NEST GPU's functions, under its names and with its arguments."""

@@ -1,0 +1,129 @@
+"""Turns the groups of all ranks into populations, and finds nodes in them by rank and id.
+
+A group is a population on its rank alone. Where a distributed call draws from all ranks, groups that they
+made alike form one population, so that the call is one projection, as in a native network. Generators come
+last: each rank has its own, and copies of the spike generators that reach it, whose ids never travel.
+"""
+
+import itertools
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from snn.description.network import Network
+from snn.description.nodes import Indices, Nodes, Population
+from snn.errors import InputError
+from snn.models.model import Neuron
+from snn.nestgpu.calls import Sources
+from snn.nestgpu.catalogue import spec_of
+from snn.nestgpu.devices import POISSON_GENERATOR
+from snn.nestgpu.groups import Group
+from snn.nestgpu.handles import joined, shifted, split
+from snn.nestgpu.script import Script, Segment
+
+
+class RankNetwork(Network):
+    """One rank's view. What the ranks must agree on, they have made from the same messages."""
+
+    def _shared(self) -> Network:
+        return Network(self.dt, self.seed)
+
+
+class Piece(NamedTuple):
+    """Those of a list of nodes that are in one population."""
+
+    nodes: Nodes
+    positions: Indices  # in the list
+
+
+class Home(NamedTuple):
+    """Where a segment of one of this rank's groups is."""
+
+    group: Group
+    places: range  # in the group
+    nodes: Nodes
+
+
+def segments_of(script: Script, host: int) -> list[Segment]:
+    """A rank's groups, cut where the sources of a distributed call begin or end."""
+    whole = script.others[host]
+    if host == script.host:
+        whole = [Segment(g.first, g.size, g.spec.name, g.ports, g.spec.unit(g.values)) for g in script.groups]
+    segments = []
+    for group in whole:
+        stop = group.first + group.size
+        cuts = sorted(cut for cut in script.cuts[host] if group.first < cut < stop and group.ports)
+        segments += [group._replace(first=a, size=b - a) for a, b in itertools.pairwise([group.first, *cuts, stop])]
+    return segments
+
+
+class Atlas:
+    """`segments` has those of each rank that this one may be connected to. With `join`, alike ones are joined."""
+
+    def __init__(self, script: Script, seed: int, segments: dict[int, list[Segment]], join: bool) -> None:
+        self.script, self.segments = script, segments
+        self.network = RankNetwork(script.settings.dt, seed)
+        self.origins: dict[Population, tuple[Segment, list[int]]] = {}  # with the ranks that made it
+        self._bounds = {host: [0, *(s.first + s.size for s in its)] for host, its in segments.items()}
+        self._starts: dict[tuple[int, Segment], tuple[Population, int]] = {}
+        holders = defaultdict(list)
+        for host, its in segments.items():
+            for segment in its:
+                if segment.ports:
+                    holders[segment, None if join else host].append(host)
+        for (segment, _), hosts in holders.items():
+            self._create(segment, hosts)
+        self.homes: dict[Group, list[Home]] = defaultdict(list)
+        for segment in segments[script.host]:
+            ids = range(segment.first, segment.first + segment.size)
+            ((group, _, places),), (piece,) = script.parts(ids, ""), self.pieces([(script.host, ids)])
+            assert isinstance(places, range)
+            self.homes[group].append(Home(group, places, piece.nodes))
+
+    def _create(self, segment: Segment, hosts: list[int]) -> None:
+        """A population that this rank alone holds starts with its values. Others get them once they are built."""
+        spec, values = spec_of(segment.model), {}
+        if hosts == [self.script.host]:
+            ((group, _, places),) = self.script.parts(range(segment.first, segment.first + segment.size), "")
+            values = spec.native_values(
+                group.values, spec.entries, places, self.network.dt, segment.unit, f"the {group}"
+            )
+        model: Any = spec.model(segment.ports, segment.unit)
+        is_neuron = issubclass(model, Neuron)
+        population = self.network.create(
+            model if is_neuron else model.name, segment.size * len(hosts), ranks=hosts if is_neuron else None,
+            name=f"{spec.name} at node {segment.first}" + f" of rank {hosts[0]}" * (self.script.hosts > 1),
+            **spec.fixed, **values,
+        )  # fmt: skip
+        population.model = population.model if is_neuron else model  # `create` knows devices by name alone
+        self.origins[population] = segment, hosts
+        for number, host in enumerate(hosts):
+            self._starts[host, segment] = population, number * segment.size
+
+    def pieces(self, nodes: Sources) -> list[Piece]:
+        """Of the list that all these ranks' ids make, one after the other."""
+        found: dict[Population, list[tuple[Indices, Indices]]] = defaultdict(list)
+        before = 0
+        for host, ids in nodes:
+            for number, positions, places in split(ids, self._bounds[host], f"Rank {host}"):
+                segment = self.segments[host][number]
+                if host != self.script.host and segment.model == POISSON_GENERATOR.name:
+                    raise InputError(
+                        f"The poisson_generator at node {segment.first} of rank {host} reaches only its own rank. "
+                        f"Create one on rank {self.script.host}, or pass its spikes on through a parrot_neuron."
+                    )
+                if (host, segment) not in self._starts:
+                    self._create(segment, [host])
+                population, start = self._starts[host, segment]
+                found[population].append((shifted(places, start), shifted(positions, before)))
+            before += len(ids)
+        return [
+            Piece(Nodes(population, joined([places for places, _ in parts])), joined([at for _, at in parts]))
+            for population, parts in found.items()
+        ]
+
+    def unit(self, population: Population) -> float:
+        return self.origins[population][0].unit
+
+    def native_values(self, home: Home, names: Any) -> dict[str, Any]:
+        group, unit = home.group, self.unit(home.nodes.population)
+        return group.spec.native_values(group.values, names, home.places, self.network.dt, unit, f"the {group}")

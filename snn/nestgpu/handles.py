@@ -1,0 +1,143 @@
+"""The objects that scripts hold, and node ids in the forms in which they give them."""
+
+import bisect
+import numbers
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from snn.description.network import MOST_NODES
+from snn.description.nodes import Indices, as_array, hull, overlap
+from snn.errors import InputError, whole
+
+
+@dataclass(frozen=True)
+class NodeSeq:
+    """`n` consecutive node ids from `i0`. An index gives an id, and a slice gives a NodeSeq."""
+
+    i0: int
+    n: int = 1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "i0", whole(self.i0, "NodeSeq: i0", most=MOST_NODES))
+        object.__setattr__(self, "n", whole(self.n, "NodeSeq: n", most=MOST_NODES))
+
+    def __len__(self) -> int:
+        return self.n
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self.i0, self.i0 + self.n))
+
+    def __getitem__(self, key: Any) -> Any:
+        what = f"An index into {self}"
+        if not isinstance(key, slice):
+            return self.i0 + whole(key, what, least=-self.n, most=self.n - 1) % self.n
+        if key.step not in (None, 1):
+            raise InputError(f"A slice of {self} cannot have the step {key.step}. Slice its ToList() instead.")
+        start, stop = (e if e is None else whole(e, what, least=-self.n, most=self.n) for e in (key.start, key.stop))
+        chosen = range(self.i0, self.i0 + self.n)[start:stop]
+        return NodeSeq(chosen.start, len(chosen))
+
+    def Subseq(self, first: int, last: int) -> "NodeSeq":
+        """The nodes from position `first` up to and including `last`."""
+        return NodeSeq(self[first], self[last] - self[first] + 1)
+
+    def ToList(self) -> list[int]:
+        return list(self)
+
+
+@dataclass(frozen=True)
+class RemoteNodeSeq:
+    """Nodes of rank `i_host`, by the ids that they have there."""
+
+    i_host: int
+    node_seq: NodeSeq
+
+
+class ConnectionList:
+    """Some of this rank's synapses, by their indices. An index or a slice gives another ConnectionList."""
+
+    def __init__(self, conn_list: Sequence[int]) -> None:
+        self.conn_list = list(conn_list)
+
+    def __len__(self) -> int:
+        return len(self.conn_list)
+
+    def __iter__(self) -> Iterator["ConnectionList"]:
+        return (ConnectionList([index]) for index in self.conn_list)
+
+    def __getitem__(self, key: Any) -> "ConnectionList":
+        if isinstance(key, slice):
+            return ConnectionList(self.conn_list[key])
+        position = whole(key, f"An index into {self}", least=-len(self), most=len(self) - 1)
+        return ConnectionList([self.conn_list[position]])
+
+    def __repr__(self) -> str:
+        return f"<ConnectionList of {len(self)}>"
+
+    def ToList(self) -> list[int]:
+        return list(self.conn_list)
+
+
+@dataclass(frozen=True)
+class SynGroup:
+    """Only group 0 exists, which is that of static synapses."""
+
+    i_syn_group: int
+
+
+def is_id(nodes: Any) -> bool:
+    return isinstance(nodes, numbers.Integral) and not isinstance(nodes, bool)
+
+
+def ids_of(nodes: Any, what: str) -> Indices:
+    """Consecutive ids come back as a range."""
+    if isinstance(nodes, NodeSeq):
+        return range(nodes.i0, nodes.i0 + nodes.n)
+    if isinstance(nodes, RemoteNodeSeq):
+        raise InputError(f"{what} cannot be a RemoteNodeSeq. Pass its node_seq.")
+    listed = [nodes] if is_id(nodes) else nodes
+    is_array = isinstance(listed, np.ndarray) and listed.ndim == 1 and listed.dtype.kind in "iu"
+    if not is_array and not (isinstance(listed, list | tuple | range) and all(map(is_id, listed))):
+        raise InputError(f"{what} must be a NodeSeq, a node id or a list of ids, not {nodes!r:.80}.")
+    for end in (np.min(listed), np.max(listed)) if len(listed) else ():
+        whole(end, f"{what}: a node id", most=MOST_NODES)
+    ids = np.array(listed, np.int64)
+    return hull(ids) if (np.diff(ids) == 1).all() else ids
+
+
+def shifted(indices: Indices, by: int) -> Indices:
+    return range(indices.start + by, indices.stop + by) if isinstance(indices, range) else indices + by
+
+
+def joined(parts: list[Indices]) -> Indices:
+    whole_range = range(parts[0][0], parts[0][0] + sum(map(len, parts)))
+    ends = np.cumsum([whole_range.start, *map(len, parts)]).tolist()
+    if all(isinstance(part, range) and part.start == end for part, end in zip(parts, ends, strict=False)):
+        return whole_range
+    return np.concatenate(list(map(as_array, parts)))
+
+
+def key_of(indices: Indices) -> Any:
+    """For indexing an array, which NumPy does slowly with a range."""
+    return slice(indices.start, indices.stop) if isinstance(indices, range) else indices
+
+
+def split(ids: Indices, bounds: list[int], what: str) -> Iterator[tuple[int, Indices, Indices]]:
+    """Each block between two bounds that has some of the ids: its number, their positions, their places in it."""
+    if not len(ids):
+        return
+    if (span := hull(ids)).stop > bounds[-1]:
+        raise InputError(f"{what}: there is no node {span.stop - 1}, since only {bounds[-1]} were created.")
+    if isinstance(ids, range):
+        for block in range(bisect.bisect_right(bounds, ids.start) - 1, bisect.bisect_left(bounds, ids.stop)):
+            part = overlap(ids, range(bounds[block], bounds[block + 1]))
+            yield block, shifted(part, -ids.start), shifted(part, -bounds[block])
+        return
+    blocks = np.searchsorted(bounds, ids, "right") - 1
+    for block in np.unique(blocks).tolist():
+        positions = np.flatnonzero(blocks == block)
+        places = ids[positions] - bounds[block]
+        yield block, positions, hull(places) if (np.diff(places) == 1).all() else places

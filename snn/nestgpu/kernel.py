@@ -1,0 +1,113 @@
+"""The one global kernel: a script's calls, and after calibration the simulation of them."""
+
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+from snn.comm.launch import load_mpi, may_have_company, started_mpi
+from snn.errors import InputError, SnnError
+from snn.nestgpu.groups import Group
+from snn.nestgpu.records import SPIKE, Record
+from snn.nestgpu.running import Run
+from snn.nestgpu.script import Script
+from snn.nestgpu.synapses import Synapses
+
+
+class Kernel:
+    def __init__(self) -> None:
+        self.comm: Any = None  # that of `ConnectMpiInit`
+        self.script = Script()
+        self.run: Run | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets all but the ranks."""
+        if self.run:
+            self.run.close()
+        self.script = Script(self.script.host, self.script.hosts, dry=self.script.dry)
+        self.run, self.calibrated = None, False
+        self.records: list[Record] = []
+        self._synapses: Synapses | None = None
+
+    @property
+    def has_run(self) -> bool:
+        return self.run is not None and self.run.time > 0
+
+    def say(self, text: str) -> None:
+        if self.script.settings["verbosity_level"] and self.script.host == 0:
+            print(f"snn.nestgpu: {text}", file=sys.stderr)
+
+    def check_uncalibrated(self, name: str) -> None:
+        if self.calibrated:
+            raise InputError(f"{name} cannot be called after Calibrate or Simulate. Call it before, or ResetKernel.")
+
+    def editable(self, name: str) -> Script:
+        """For a call that changes the network. What was built only to show synapses is dropped."""
+        self.check_uncalibrated(name)
+        self._drop_run()
+        self._synapses = None
+        return self.script
+
+    def _drop_run(self) -> None:
+        if self._synapses and self._synapses.edited:
+            self.script.calls, self._synapses.edited = self._synapses.as_calls(), False
+        elif not self.calibrated:  # the seed may have changed since they were read
+            self._synapses = None
+        if self.run:
+            self.run.close()
+        self.run = None
+
+    def _build(self) -> Run:
+        self._drop_run()
+        if self.script.host >= self.script.hosts:
+            raise InputError(f"Rank {self.script.host} is not among those of SetNHosts. Let it quit instead.")
+        began, comm = time.perf_counter(), self.comm
+        if comm is None and (may_have_company() or started_mpi()):
+            comm = load_mpi().COMM_SELF
+        try:
+            self.run = Run(self.script, comm)
+        except SnnError as error:
+            raise InputError(str(error)) from None
+        info = self.run.info
+        self.say(
+            f"built {info['neurons']:,} neurons, {info['synapses']:,} synapses in {time.perf_counter() - began:.2f} s"
+        )
+        return self.run
+
+    def calibrate(self) -> Run:
+        self.check_uncalibrated("Calibrate")
+        run, self.calibrated = self._build(), True
+        return run
+
+    def simulate(self, steps: int) -> None:
+        run = self.run if self.calibrated and self.run else self.calibrate()
+        # Until time begins, synapses that were set are simply built anew, whatever has changed about them.
+        if not self.has_run and any(run.world.check_in("simulate", bool(self._synapses and self._synapses.edited))):
+            run = self._build()
+        for record in self.records:
+            if not self.has_run and len(record.tables) == 1:
+                values = (0 if c.name == SPIKE else c.group.values[c.name][c.place, c.port] for c in record.columns)
+                record.add(np.array([[0, *values]], np.float32))
+        began, shows = time.perf_counter(), self.script.settings["print_time"]
+        try:
+            run.advance(steps, self.records, (lambda now: self.say(f"at {now:g} ms")) if shows else None)
+        except SnnError as error:
+            raise InputError(str(error)) from None
+        self.say(f"simulated up to {run.time:g} ms in {time.perf_counter() - began:.2f} s")
+
+    def read(self, group: Group, name: str) -> None:
+        """Brings a group's entry, or its spikes, up to date."""
+        if self.run:
+            self.run.read(group, name)
+
+    def synapses(self) -> Synapses:
+        if self._synapses is None:
+            if not self.run and self.script.hosts > 1:
+                raise InputError("With several ranks, synapses can be read only after Calibrate or Simulate.")
+            self._synapses = Synapses(self.run or self._build())
+        return self._synapses
+
+
+KERNEL = Kernel()

@@ -1,0 +1,156 @@
+"""A script's network at work. All ranks make a `Run`, and call its `advance`, together."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from snn.comm.routes import COLLECTIVE, POINT_TO_POINT
+from snn.comm.stand_in import DryRun
+from snn.comm.world import World, world_of
+from snn.description.nodes import Population
+from snn.engine.probes import Probes
+from snn.models.model import Neuron
+from snn.nestgpu.atlas import Atlas, segments_of
+from snn.nestgpu.groups import Group
+from snn.nestgpu.handles import key_of
+from snn.nestgpu.records import LocalRecorder, Record
+from snn.nestgpu.script import Script
+from snn.nestgpu.wiring import add_routes, wire
+from snn.recording.recorder import longest_stretch
+from snn.simulation.simulation import Simulation
+from snn.simulation.together import together
+
+FEW_SYNAPSES = 100_000  # up to this many on a rank, weights can be set at any time without `store_weights`
+LONG_RUN = 500  # steps
+ROOM = 100.0  # how many times as strong they can then be made
+
+
+def gathered(world: World, intent: str, action: Callable[[], Any]) -> list[Any]:
+    """Every rank's result. If the action fails on one, all raise."""
+    return world.allgather(together(world, intent, action))
+
+
+class Run(Simulation):
+    def __init__(self, script: Script, comm: Any) -> None:
+        self.script, self.world = script, world_of(comm)
+        settings = script.settings
+        stores = settings["store_weights"] or sum(call.count for call in script.calls) <= FEW_SYNAPSES
+        exchanges = self._describe(ROOM * stores)
+        super().__init__(
+            self.atlas.network, comm=comm, backend=settings["backend"], memory_level=settings.memory_level,
+            exchange=COLLECTIVE if COLLECTIVE in exchanges else POINT_TO_POINT,
+            weights="stored" if stores else "auto",
+            dry_run=DryRun(script.hosts, script.host) if script.dry else None,
+        )  # fmt: skip
+        self.device, self.recorder = self._rank.device, self._recorder_of([])
+        self._watched: Any = None
+        for group, homes in self.atlas.homes.items():
+            is_joined = any(len(self.atlas.origins[home.nodes.population][1]) > 1 for home in homes)
+            group.changed = set(group.spec.entries) if is_joined else set()
+        self._exchange_values("set its values", everything=True)
+
+    def _describe(self, room: float) -> set[str]:
+        """Makes the atlas and its network, and gives the kinds of exchange that any rank asked for."""
+        script, world = self.script, self.world
+
+        def outline(host: int) -> tuple[Any, ...]:
+            return segments_of(script, host), script.exchanges, any(script.cuts.values()), script.settings["rnd_seed"]
+
+        if script.dry:
+            outlines = [outline(host) for host in range(script.hosts)]
+        else:
+            outlines = gathered(
+                world, f"calibrate with steps of {script.settings.dt:g} ms", lambda: outline(script.host)
+            )
+        segments, kinds, cut, seeds = zip(*outlines, strict=True)
+        exchanges: set[str] = set().union(*kinds)
+        known = {host: segments[host] for host in (range(script.hosts) if exchanges else [script.host])}
+
+        def connect() -> tuple[Any, set[tuple[int, int]]]:
+            self.atlas = Atlas(script, seeds[0], known, any(cut))
+            return wire(self.atlas, room), set(self._copies())
+
+        needs, copied = zip(*gathered(world, "connect", connect), strict=True)
+        add_routes(self.atlas, dict(zip([script.host] if script.dry else range(world.size), needs, strict=True)))
+        wanted = set().union(*copied)
+        self._copied = [group for group in script.groups if (script.host, group.first) in wanted]
+        self._copies_here = self._copies()
+        return exchanges
+
+    def _copies(self) -> dict[tuple[int, int], Population]:
+        """Other ranks' spike generators that reach this one, by their rank and first id."""
+        return {
+            (hosts[0], segment.first): population
+            for population, (segment, hosts) in self.atlas.origins.items()
+            if not issubclass(population.model, Neuron) and hosts != [self.script.host]
+        }
+
+    def _exchange_values(self, intent: str, *, everything: bool = False) -> None:
+        """Tells the engine what the script has set, and the other ranks what their copies need."""
+
+        def push() -> dict[tuple[int, int], dict[str, Any]]:
+            news = {
+                (self.script.host, group.first): self.atlas.native_values(
+                    self.atlas.homes[group][0], group.spec.entries
+                )
+                for group in self._copied
+                if everything or group.changed
+            }
+            for group, homes in self.atlas.homes.items():
+                for home in homes if group.changed else ():
+                    self.set(home.nodes, **self.atlas.native_values(home, group.changed))
+                group.changed = set()
+            return news
+
+        for news in gathered(self.world, intent, push):
+            for key in news.keys() & self._copies_here.keys():
+                self.set(self._copies_here[key], **news[key])
+
+    def read(self, group: Group, name: str) -> None:
+        """Brings the host's copy of one entry up to date."""
+        if name not in group.spec.entries:
+            self.recorder.settle()
+        elif name in group.outdated:
+            for home in self.atlas.homes[group]:
+                for port, column in enumerate(group.values[name][key_of(home.places)].T):
+                    column[:] = self.get(home.nodes, group.spec.entries[name].native_name(port))
+            group.outdated.remove(name)
+
+    def advance(self, steps: int, records: list[Record], progress: Callable[[float], None] | None) -> None:
+        self._exchange_values(f"simulate {steps} steps")
+        self._watch(records)
+        # Poisson input is drawn for four steps at once, and the CPU draws again where an epoch straddles two fours.
+        lead = (3 - self._loop.now) % 4 if steps >= LONG_RUN else 0
+        try:
+            for part in filter(None, (lead, steps - lead)):
+                self.run(part * self._network.dt, progress)
+        finally:
+            for group in self.script.groups:
+                entries = group.spec.entries
+                group.outdated = {name for name in entries if entries[name].is_variable}
+
+    def _recorder_of(self, records: list[Record]) -> LocalRecorder:
+        return LocalRecorder(self.atlas, records, self._rank.generators.packets)
+
+    def _watch(self, records: list[Record]) -> None:
+        """A script may make records at any time, and on some ranks only, so they are no part of the network."""
+        plan, share = self._rank.blueprint, self._rank.share
+        watched = len(records), [(group.counts is None, group.spikes is None) for group in self.script.groups]
+        if is_new := watched != self._watched:
+            self.recorder.settle()
+            self._watched, self.recorder = watched, self._recorder_of(records)
+            self._loop.recorder = self.recorder
+        recordings = self.recorder.recordings
+        plan.longest_stretch = min(plan.longest_stretch, *self.world.allgather(longest_stretch(recordings)))
+        plan.interval = plan.interval and min(plan.interval, plan.longest_stretch)
+        if is_new and share:
+            share.probes = Probes(self.device, recordings, share.neurons, plan.longest_stretch)
+            share.stepper.machine["probes"] = self.device.address(share.probes.records)
+            share.refresh()
+            is_logged = share.stepper.read("is_logged")
+            for recording in recordings:
+                if not recording.is_trace:
+                    part = share.layout.parts[recording.population]
+                    is_logged[part.first_neuron - part.share.start + np.asarray(recording.indices)] = 1
+            self.device.write(share.stepper.buffers["is_logged"], is_logged)

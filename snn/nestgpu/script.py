@@ -1,0 +1,99 @@
+"""What a script has asked for so far. Nothing here communicates or allocates on a device."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from snn.description.network import MOST_NODES
+from snn.description.nodes import Indices
+from snn.description.streams import generator, stream_key
+from snn.errors import InputError, whole
+from snn.nestgpu.calls import Call, Sources, parse
+from snn.nestgpu.catalogue import spec_of
+from snn.nestgpu.groups import Group
+from snn.nestgpu.handles import NodeSeq, split
+from snn.nestgpu.settings import Settings
+
+MOST_PORTS = 20
+MOST_GROUP = 2**31 - 1
+
+
+class Segment(NamedTuple):
+    """Consecutive nodes of one group, as other ranks know them."""
+
+    first: int
+    size: int
+    model: str
+    ports: int
+    unit: float = 1.0
+
+
+class Script:
+    def __init__(self, host: int = 0, hosts: int = 1, *, dry: bool = False) -> None:
+        self.settings = Settings()
+        self.groups: list[Group] = []
+        self.bounds = [0]  # of the groups' ids
+        self.calls: list[Call] = []
+        self.host_groups: list[frozenset[int]] = []
+        self.exchanges: set[str] = set()  # the kinds that calls between ranks have asked for
+        # By rank, the ids at which sources of a distributed call begin or end.
+        self.cuts: dict[int, set[int]] = defaultdict(set)
+        self.others: dict[int, list[Segment]] = defaultdict(list)  # in a dry run, what the absent ranks create
+        self.join(host, hosts, dry=dry)
+
+    def join(self, host: int, hosts: int, *, dry: bool = False) -> None:
+        self.host, self.hosts, self.dry = host, hosts, dry
+        self._next_ids = np.full(hosts, self.bounds[-1])
+        self.reseed()
+
+    def reseed(self) -> None:
+        self.random = generator(stream_key(self.settings["rnd_seed"], "script", self.host))
+
+    def rank(self, host: Any, what: str) -> int:
+        return whole(host, f"{what}, in a job of {self.hosts},", most=self.hosts - 1)
+
+    def create(self, host: int | None, model: Any, size: Any, ports: Any, status: Any) -> NodeSeq:
+        """On one rank, or with None on each. A status that is refused leaves no nodes behind."""
+        spec, size = spec_of(model), whole(size, "Create: n_node", least=1, most=MOST_GROUP)
+        if isinstance(ports, dict):
+            raise InputError("Create: the third argument is n_ports. Pass the dict as status_dict.")
+        ports = (
+            whole(ports, f"Create: n_ports of {model}", least=1, most=MOST_PORTS) if spec.ports is None else spec.ports
+        )
+        if not isinstance(status, dict | None):
+            raise InputError(f"Create: status_dict must be a dict, not {status!r:.80}.")
+        first = whole(self._next_ids[self.host if host is None else host], "The number of nodes", most=MOST_NODES)
+        if host in (None, self.host):
+            group = Group(spec, first, size, ports)
+            for name, value in (status or {}).items():
+                group.put(group.known(name), range(size), group.parsed(group.known(name), value, size, self.random))
+            self.groups.append(group)
+            self.bounds.append(first + size)
+        hosts = range(self.hosts) if host is None else range(host, host + 1)
+        for other in hosts if self.dry else ():
+            self.others[other].append(Segment(int(self._next_ids[other]), size, spec.name, ports))
+        self._next_ids[hosts.start : hosts.stop] += size
+        return NodeSeq(first, size)
+
+    def parts(self, ids: Indices, what: str) -> Iterator[tuple[Group, Indices, Indices]]:
+        """Each group with some of the ids, their positions among those, and their places in the group."""
+        return ((self.groups[number], *where) for number, *where in split(ids, self.bounds, what))  # type: ignore[misc]
+
+    def connect(self, name: str, sources: Sources, targets: Indices, conn_dict: Any, syn_dict: Any) -> None:
+        """Other ranks' ids are checked at calibration, when their nodes are known."""
+        call = parse(name, sources, targets, conn_dict, syn_dict, self.settings, self.random)
+        for host, ids in sources:
+            if host == self.host:
+                list(self.parts(ids, f"{name}: source"))
+        for group, _, _ in self.parts(targets, f"{name}: target"):
+            check_port(group, call.port, name)
+        self.calls.append(call)
+
+
+def check_port(group: Group, port: int, what: str) -> None:
+    if not group.ports:
+        raise InputError(f"{what}: the {group} takes no input. Connect it to neurons, not the reverse.")
+    if not 0 <= port < group.ports:
+        raise InputError(f"{what}: the {group} has no port {port}. Its ports are 0 to {group.ports - 1}.")

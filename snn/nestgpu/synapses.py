@@ -1,0 +1,132 @@
+"""All of a rank's synapses as a table on the host, in NEST GPU's terms."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.description.nodes import Indices, as_array
+from snn.errors import InputError
+from snn.grid import milliseconds, nearest_steps
+from snn.nestgpu.calls import Call
+from snn.nestgpu.running import Run
+from snn.nestgpu.wiring import added_steps
+
+KEYS = ("index", "source", "target", "port", "syn_group", "delay", "weight")
+ROW = np.dtype(
+    [
+        ("source", np.int64),  # the id of the node, or of its image
+        ("host", np.int32),
+        ("origin", np.int32),  # the source's id on its own rank
+        ("target", np.int32),
+        ("port", np.int8),
+        ("steps", np.uint16),
+        ("weight", np.float32),
+    ]
+)
+
+
+class Synapses:
+    """A synapse's index is its place in the order of source and delay. Images come after the rank's own nodes."""
+
+    def __init__(self, run: Run) -> None:
+        script, self._dt = run.script, run.script.settings.dt
+        self.edited = False  # since the network was built
+        pairs = dict.fromkeys((projection.pre, projection.post) for projection in run.atlas.network._projections)
+        rows = np.concatenate([np.zeros(0, ROW), *(self._read(run, *pair) for pair in pairs)])
+        remote = rows["host"] != script.host
+        images = np.unique(rows["host"][remote].astype(np.int64) << 32 | rows["origin"][remote], return_inverse=True)[1]
+        rows["source"] = rows["origin"]
+        rows["source"][remote] = script.bounds[-1] + images
+        self.rows = rows[np.lexsort((rows["target"], rows["steps"], rows["source"]))]
+        self._sources = np.ascontiguousarray(self.rows["source"])
+        self.nodes = script.bounds[-1] + int(images.max(initial=-1)) + 1
+
+    def _read(self, run: Run, pre: Any, post: Any) -> NDArray[Any]:
+        """In the order in which the engine gives them."""
+        found, (source, hosts), (target, _) = (
+            run.connections(pre, post),
+            run.atlas.origins[pre],
+            run.atlas.origins[post],
+        )
+        rows = np.zeros(len(found), ROW)
+        rows["host"] = np.array(hosts)[found.source // source.size]
+        rows["origin"], rows["target"] = (
+            source.first + found.source % source.size,
+            target.first + found.target % target.size,
+        )
+        rows["port"], rows["weight"] = found.receptor - 1, found.weight / source.unit
+        rows["steps"] = nearest_steps(found.delay, self._dt) - added_steps(pre)
+        return rows
+
+    def find(self, sources: Indices | None, targets: Indices | None) -> NDArray[np.int64]:
+        """Indices, in the order of source and target."""
+        indices = np.arange(len(self.rows) if sources is None else 0)
+        if sources is not None and len(sources):
+            ids = np.unique(as_array(sources))
+            starts, stops = np.searchsorted(self._sources, ids), np.searchsorted(self._sources, ids, "right")
+            indices = np.arange((stops - starts).sum()) + np.repeat(stops - np.cumsum(stops - starts), stops - starts)
+        if targets is not None:
+            indices = indices[np.isin(self.rows["target"][indices], as_array(targets))]
+        return np.asarray(indices[np.lexsort((self.rows["target"][indices], self._sources[indices]))])
+
+    def checked(self, indices: list[int]) -> NDArray[np.int64]:
+        array = np.array(indices, np.int64)
+        if (wrong := (array < 0) | (array >= len(self.rows))).any():
+            raise InputError(f"There is no connection {array[wrong][0]}, since this rank has {len(self.rows)}.")
+        return array
+
+    def column(self, key: str, indices: NDArray[np.int64]) -> list[Any]:
+        if key == "delay":
+            values: Any = milliseconds(self.rows["steps"][indices], self._dt).astype(np.float32)
+        else:
+            values = (
+                indices if key == "index" else np.zeros_like(indices) if key == "syn_group" else self.rows[key][indices]
+            )
+        return list(values.tolist())
+
+    def as_calls(self) -> list[Call]:
+        """Calls that make these very synapses."""
+        calls = []
+        for port in np.unique(self.rows["port"]).tolist():
+            rows = self.rows[self.rows["port"] == port]
+            rows = rows[np.argsort(rows["host"], kind="stable")]
+            sources: Any = [
+                (host, rows["origin"][rows["host"] == host].astype(np.int64))
+                for host in np.unique(rows["host"]).tolist()
+            ]
+            weights, delays = rows["weight"].astype(np.float64), rows["steps"] * self._dt
+            calls.append(
+                Call(sources, rows["target"].astype(np.int64), "one_to_one", 0, weights, delays, port, len(rows))
+            )
+        return calls
+
+    def set_weights(self, run: Run, indices: NDArray[np.int64], weights: Any) -> None:
+        """In a network that has begun to run."""
+        rows, new, atlas = self.rows, self.rows["weight"].copy(), run.atlas
+        new[indices] = weights
+        changed = rows[new != rows["weight"]]
+        sources: Any = [
+            (host, np.unique(changed["origin"][changed["host"] == host]).astype(np.int64))
+            for host in np.unique(changed["host"]).tolist()
+        ]
+        targets = atlas.pieces([(run.script.host, np.unique(changed["target"]).astype(np.int64))])
+        for pre, _ in atlas.pieces(sources):
+            for post, _ in targets:
+                chosen = np.flatnonzero(
+                    _among(atlas, pre, rows["host"], rows["origin"])
+                    & _among(atlas, post, run.script.host, rows["target"])
+                )
+                if (new[chosen] != rows["weight"][chosen]).any():
+                    order = ("port", "weight", "steps", "target", "origin", "host")  # the engine's, from the last key
+                    chosen = chosen[np.lexsort([rows[key][chosen] for key in order])]
+                    run.set_weights(pre, post, new[chosen].astype(np.float64) * atlas.unit(pre.population))
+                    rows["weight"][chosen] = new[chosen]
+
+
+def _among(atlas: Any, nodes: Any, hosts: Any, ids: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which of some ranks' ids are among the nodes."""
+    segment, holders = atlas.origins[nodes.population]
+    inside = np.isin(hosts, holders) & (ids >= segment.first) & (ids < segment.first + segment.size)
+    indices = np.searchsorted(holders, hosts) * segment.size + ids - segment.first
+    return np.asarray(inside & np.isin(indices, as_array(nodes.indices)))

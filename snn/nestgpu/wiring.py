@@ -1,0 +1,164 @@
+"""Turns a rank's calls into projections, and all ranks' needs into routes.
+
+NEST GPU adds input after a step's sample, and the models here take theirs before their step. Each delay is
+therefore one step longer in the engine, which gives the same spikes and NEST GPU's samples.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from snn.description import rules
+from snn.description.nodes import Nodes, Population, as_array
+from snn.description.projections import Projection
+from snn.description.streams import generator, stream_key
+from snn.description.values import extremes
+from snn.models.device import Signal
+from snn.models.model import Neuron
+from snn.nestgpu.atlas import Atlas, Piece
+from snn.nestgpu.calls import Call
+from snn.nestgpu.handles import key_of
+from snn.nestgpu.laws import transformed
+
+
+class Need(NamedTuple):
+    """The spikes of a range of one population must reach another. Populations go by their numbers."""
+
+    pre: int
+    start: int
+    stop: int
+    post: int
+    port: int
+
+
+class _Block(NamedTuple):
+    """The part of a call that lies between two populations."""
+
+    pre: Nodes
+    post: Nodes
+    rule: rules.Rule
+    pick: Any  # a function that takes its part out of one of the call's arrays
+
+
+def added_steps(source: Population) -> int:
+    """How much longer a delay is in the engine."""
+    return 0 if issubclass(source.model, Signal) else 1
+
+
+def wire(atlas: Atlas, room: float) -> dict[Need, int]:
+    """Adds this rank's synapses, whose weights may later be set `room` times as strong.
+
+    Gives what it needs from other ranks, each with the shortest delay in steps.
+    """
+    script, network = atlas.script, atlas.network
+    needs: dict[Need, int] = {}
+    for number, call in enumerate(script.calls):
+        stream = script.settings["rnd_seed"], script.host, number
+        is_remote = any(host != script.host for host, _ in call.sources)
+        for part, block in enumerate(_blocks(call, atlas, generator(stream_key(*stream)))):
+            weight, delay = (block.pick(v) if isinstance(v, np.ndarray) else v for v in (call.weight, call.delay))
+            weight = transformed(weight, factor=(unit := atlas.unit(block.pre.population)))
+            network.connect(
+                block.pre, block.post, block.rule, receptor_type=call.port + 1,
+                weight=weight, weight_limit=room * (max(map(abs, extremes(weight)), default=0) or unit),
+                delay=transformed(delay, shift=added_steps(block.pre.population) * network.dt),
+            )  # fmt: skip
+            made = dataclasses.replace(network._projections.pop(), number=stream_key(*stream, part))
+            network._projections.append(made)
+            if is_remote and made.expected and issubclass(made.pre.model, Neuron):
+                need = Need(made.pre.number, made.source_hull.start, made.source_hull.stop, made.post.number, call.port)
+                needs[need] = min(needs.get(need, made.shortest), made.shortest)
+    return needs
+
+
+def _blocks(call: Call, atlas: Atlas, random: np.random.Generator) -> Iterator[_Block]:
+    sources, targets = atlas.pieces(call.sources), atlas.pieces([(atlas.script.host, call.targets)])
+    pre, post, k = sum(len(piece.nodes) for piece in sources), len(call.targets), call.number
+    pairs = list(itertools.product(sources, targets))
+    if not pairs:
+        return
+    if call.rule == "all_to_all":
+        for a, b in pairs:
+            yield _Block(
+                a.nodes, b.nodes, rules.all_to_all(),
+                lambda v, a=a, b=b: v.reshape(pre, post)[key_of(a.positions)][:, key_of(b.positions)].T,
+            )  # fmt: skip
+    elif call.rule == "fixed_total_number":
+        totals = random.multinomial(k, [len(a.nodes) * len(b.nodes) / (pre * post) for a, b in pairs])
+        for (a, b), total, stop in zip(pairs, totals, np.cumsum(totals), strict=True):
+            yield _Block(a.nodes, b.nodes, rules.fixed_total_number(total), _picker(slice(stop - total, stop)))
+    elif call.rule == "fixed_indegree" and len(sources) == 1:
+        for a, b in pairs:
+            yield _Block(a.nodes, b.nodes, rules.fixed_indegree(k), _picker(key_of(b.positions), (post, k)))
+    elif call.rule == "fixed_outdegree" and len(targets) == 1:
+        for a, b in pairs:
+            yield _Block(a.nodes, b.nodes, rules.fixed_outdegree(k), _picker(key_of(a.positions), (pre, k)))
+    elif call.rule == "one_to_one" and len(pairs) == 1:
+        yield _Block(sources[0].nodes, targets[0].nodes, rules.one_to_one(), _picker(slice(None)))
+    # A degree that is shared among several populations is drawn here, pair by pair.
+    elif call.rule == "fixed_indegree":
+        yield from _listed(sources, random.integers(pre, size=post * k), targets, np.arange(post).repeat(k))
+    elif call.rule == "fixed_outdegree":
+        yield from _listed(sources, np.arange(pre).repeat(k), targets, random.integers(post, size=pre * k))
+    else:
+        yield from _listed(sources, np.arange(pre), targets, np.arange(post))
+
+
+def _picker(key: Any, shape: tuple[int, ...] = (-1,)) -> Any:
+    return lambda values: values.reshape(shape)[key]
+
+
+def _listed(
+    sources: list[Piece], source_at: NDArray[np.int64], targets: list[Piece], target_at: NDArray[np.int64]
+) -> Iterator[_Block]:
+    """Synapse i goes from position `source_at[i]` in the list of sources to `target_at[i]` in that of targets."""
+    (source_piece, source), (target_piece, target) = _located(sources)[:, source_at], _located(targets)[:, target_at]
+    pair = source_piece * len(targets) + target_piece
+    order = np.argsort(pair, kind="stable")
+    for chosen in np.split(order, np.flatnonzero(np.diff(pair[order])) + 1) if len(order) else ():
+        pre, post = sources[source_piece[chosen[0]]].nodes, targets[target_piece[chosen[0]]].nodes
+        yield _Block(pre, post, rules.from_arrays(source[chosen], target[chosen]), _picker(chosen))
+
+
+def _located(pieces: list[Piece]) -> NDArray[np.int64]:
+    """For each position in the list: its piece, and its position in that."""
+    table = np.zeros((2, sum(len(piece.nodes) for piece in pieces)), np.int64)
+    for number, piece in enumerate(pieces):
+        table[0, as_array(piece.positions)], table[1, as_array(piece.positions)] = number, range(len(piece.nodes))
+    return table
+
+
+class _Listening(rules.all_to_all):
+    def most_indegree(self, ends: rules.Ends) -> float:
+        return 0
+
+
+class _Route(Projection):
+    """Makes spikes travel, and has no synapses."""
+
+    def named_sources(self, targets: range) -> range:
+        return range(0)
+
+
+def add_routes(atlas: Atlas, needs: dict[int, dict[Need, int]]) -> None:
+    """Takes each rank's needs. They cover its projections and come before them, so all ranks plan one exchange."""
+    network, populations = atlas.network, atlas.network.populations
+    listeners: dict[Need, dict[int, int]] = {}
+    for host, its in needs.items():
+        for need, shortest in its.items():
+            listeners.setdefault(need, {})[host] = shortest
+    routes: list[Projection] = []
+    for need, shortest_of in listeners.items():
+        segment, hosts = atlas.origins[populations[need.post]]
+        network.connect(
+            populations[need.pre][need.start : need.stop],
+            populations[need.post][np.searchsorted(hosts, list(shortest_of)) * segment.size],
+            _Listening(), weight=0.0, delay=min(shortest_of.values()) * network.dt, receptor_type=need.port + 1,
+        )  # fmt: skip
+        made = network._projections.pop()
+        routes.append(_Route(**{field.name: getattr(made, field.name) for field in dataclasses.fields(made)}))
+    network._projections[:0] = routes
