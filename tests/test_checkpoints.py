@@ -71,8 +71,8 @@ def test_resuming_every_model(tmp_path):
 def test_resuming_on_other_kernels(cuda, tmp_path, plastic):
     kernels = ("ring", "ring") if plastic else ("queue", "tile", "queue")
     for until, kernel in zip((10.0, 10.4, 25.0), kernels, strict=False):
-        leg(tmp_path, 7, plastic, until, {"backend": cuda, "kernel": kernel, "weights": "derived"})
-    assert leg(tmp_path, 7, plastic, 40.0, {}) == simulate(7, LINEAR, plastic)
+        leg(tmp_path, 9, plastic, until, {"backend": cuda, "kernel": kernel, "weights": "derived"})
+    assert leg(tmp_path, 9, plastic, 40.0, {}) == simulate(9, LINEAR, plastic)
 
 
 def legs(folder, until, exchange):

@@ -18,7 +18,9 @@ KEYS = {
 
 def test_json_is_one_object_and_the_log_is_plain():
     alone = jobs.python(*SMALL, "--json")
-    two = json.loads(jobs.python(*SMALL, "--json", "--exchange", "point-to-point", "--memory-level", "0", ranks=2).stdout)
+    two = json.loads(
+        jobs.python(*SMALL, "--json", "--exchange", "point-to-point", "--memory-level", "0", ranks=2).stdout
+    )
     one = json.loads(alone.stdout)
     assert one.keys() >= KEYS
     assert all(one[key] == two[key] for key in ("neurons", "synapses", "digest", "rates_hz"))
@@ -30,7 +32,9 @@ def test_json_is_one_object_and_the_log_is_plain():
 
 def test_a_terminal_gets_a_bar():
     ours, theirs = pty.openpty()
-    done = subprocess.run(jobs.command(*SMALL), env=jobs.environment(TERM="xterm"), stdout=subprocess.PIPE, stderr=theirs, text=True)
+    done = subprocess.run(
+        jobs.command(*SMALL), env=jobs.environment(TERM="xterm"), stdout=subprocess.PIPE, stderr=theirs, text=True
+    )
     assert "100%" in os.read(ours, 1 << 16).decode(errors="replace")
     assert "real-time factor" in done.stdout
     os.close(ours), os.close(theirs)

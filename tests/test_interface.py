@@ -201,7 +201,10 @@ def test_weights_of_very_different_sizes_are_summed_exactly():
 def test_a_loop_of_parrots_is_stopped_and_not_cut_short(net):
     net.connect(net["E"], net["parrot"])
     net.connect(net["parrot"], net["parrot"], snn.fixed_indegree(3))
-    with snn.Simulation(net, backend="cpu") as sim, pytest.raises(snn.SnnError, match="neuron 0 of population 'parrot'"):
+    with (
+        snn.Simulation(net, backend="cpu") as sim,
+        pytest.raises(snn.SnnError, match="neuron 0 of population 'parrot'"),
+    ):
         sim.run(100.0)
 
 

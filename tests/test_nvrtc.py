@@ -16,7 +16,9 @@ from tests.nvrtc import compile_for
 pytest.importorskip("cuda.bindings.nvrtc")
 
 WIDE = Widths(I64, U64)
-EXP, ALPHA, DELTA, PARROT = (MODELS[name] for name in ("iaf_psc_exp", "iaf_psc_alpha", "iaf_psc_delta", "parrot_neuron"))
+EXP, ALPHA, DELTA, PARROT = (
+    MODELS[name] for name in ("iaf_psc_exp", "iaf_psc_alpha", "iaf_psc_delta", "parrot_neuron")
+)
 KERNELS = [
     draw, place.count_rows, place.move_cursors, place.place, place.cut_rows, place.key_by_delay,
     place.words_from_keys, resolve, read_row, hash_row,

@@ -87,7 +87,9 @@ def test_pairwise_bernoulli(autapses):
 def test_from_arrays_gives_back_what_it_was_given(synapses):
     sources, targets, steps, weights = np.array(synapses, int).reshape(-1, 4).T
     found = connected(snn.from_arrays(sources, targets), 7, 5, weight=weights / 4, delay=steps / 10)
-    assert list(zip(found.source, found.target, np.round(found.delay * 10), found.weight * 4, strict=True)) == sorted(synapses)
+    assert list(zip(found.source, found.target, np.round(found.delay * 10), found.weight * 4, strict=True)) == sorted(
+        synapses
+    )
 
 
 def test_arrays_follow_the_order_of_a_selection(backend):
@@ -129,7 +131,9 @@ def test_distributions_of_weights_and_parameters(law, expected):
 
 def test_derived_weights_are_the_stored_ones(backend):
     stored, derived = (
-        connected(snn.fixed_indegree(50), 20, 30, backend, weights=mode, weight=snn.lognormal(), delay=snn.uniform(1.0, 1.3))
+        connected(
+            snn.fixed_indegree(50), 20, 30, backend, weights=mode, weight=snn.lognormal(), delay=snn.uniform(1.0, 1.3)
+        )
         for mode in ("stored", "derived")
     )
     assert np.array_equal(stored.weight, derived.weight)

@@ -101,13 +101,11 @@ def _write_parts(writer: Writer, parts: Any) -> dict[str, Any]:
         for key, load in its_strongest.items():
             strongest[key] = np.maximum(load, strongest.get(key, 0)).tolist()
     for family in {name.split("/")[0] for name in rows}:
-        sources, firsts = np.unique(np.concatenate(rows[f"{family}/sources"]), return_index=True)
-        writer.add(
-            {
-                f"rows/{family}/sources": sources,
-                f"rows/{family}/states": np.concatenate(rows[f"{family}/states"])[firsts],
-            }
-        )
+        sources, states = (np.concatenate(rows[f"{family}/{name}"]) for name in ("sources", "states"))
+        # A rank on which a row is empty still has the state that it resumed with.
+        newest_first = np.argsort(-states["last"], kind="stable")
+        sources, firsts = np.unique(sources[newest_first], return_index=True)
+        writer.add({f"rows/{family}/sources": sources, f"rows/{family}/states": states[newest_first[firsts]]})
     spikes = np.concatenate(recent)
     writer.add({"recent": spikes[np.argsort(spikes["step"], kind="stable")]})
     return {"drawn": drawn % 2**64, "loads": strongest}

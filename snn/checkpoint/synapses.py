@@ -128,7 +128,7 @@ def write_history(share: Share, spikes: dict[Part, NDArray[np.void]]) -> None:
 
 
 def read_rows(share: Share) -> Arrays:
-    """The state of each plastic row that a spike has passed, by family. It is alike on all ranks that have it."""
+    """The state of each plastic row that a spike has passed, by family."""
     plasticity, found = share.stepper.plasticity, {}
     assert plasticity
     states = plasticity.read_rows()

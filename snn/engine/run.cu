@@ -168,10 +168,10 @@ template <class Model> PORTABLE void sample(Machine* m, Cohort* cohort, u32 inde
     Probe* probe = &m->probes[number];
     const i64 row = probe->columns[index] < 0 ? -1 : sample_row(probe, step);
     if (row < 0) continue;
-    f32 value = 0;
+    u32 bits = 0;  // by masks: the compiler would turn a choice into an index, and move `values` to memory
 #pragma unroll
-    for (int k = 0; k < Model::STATES; k++) value = k == probe->variable ? values[k] : value;
-    probe->samples[row + probe->columns[index]] = value;
+    for (int k = 0; k < Model::STATES; k++) bits |= bits_of(values[k]) & -(u32)(k == probe->variable);
+    probe->samples[row + probe->columns[index]] = from_bits(bits);
   }
 }
 

@@ -1,0 +1,35 @@
+"""The examples and the manual's snippets run, and its links lead somewhere."""
+
+import re
+
+import pytest
+
+from tests import jobs
+
+PAGES = [jobs.ROOT / "README.md", *sorted((jobs.ROOT / "docs").glob("*.md"))]
+# The multi-area example needs data, and is run by that model's own tests.
+EXAMPLES = sorted(path for path in (jobs.ROOT / "examples").glob("*.py") if path.name != "multi_area.py")
+
+
+def snippets(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
+def test_an_example_runs(example, tmp_path):
+    assert jobs.python(example, cwd=tmp_path).stdout
+
+
+@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda path: path.name)
+def test_the_snippets_of_a_page_run(page, tmp_path):
+    text = "\n".join(snippets(page))
+    if "snn.validate" in text:
+        pytest.importorskip("nest")
+    (tmp_path / "page.py").write_text(text, encoding="utf-8")
+    assert "Traceback" not in jobs.python("page.py", cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
