@@ -29,6 +29,29 @@ def test_a_network_without_chance_gives_the_same_spikes(nest):
     net.connect(cells, cells, snn.all_to_all(allow_autapses=False), weight=random.normal(0, 200, (8, 8)), delay=2.0)
     net.connect(cells, cells, snn.from_arrays([7, 0, 0], [3, 5, 5]), weight=-150.0, delay=[1.0, 3.0, 0.25])
     net.connect(cells[:4], cells[4:], snn.one_to_one(), weight=80.0)
+    check_same_spikes(nest, net, cells)
+
+
+def test_plastic_synapses_receptors_and_varying_currents_give_the_same_spikes(nest):
+    net = snn.Network()
+    times = net.create("spike_generator", spike_times=np.arange(2.0, 100.0, 7.0))
+    net.connect(times, parrots := net.create("parrot_neuron", 2))
+    cells = net.create("iaf_psc_exp_multisynapse", 8, tau_syn=[1.0, 4.0], I_e=np.linspace(380, 600, 8), tau_minus=30.0)
+    steps = {"amplitude_times": [[10.0, 60.0], [30.0]], "amplitude_values": [[200.0, 0.0], [-50.0]]}
+    net.connect(net.create("step_current_generator", 2, **steps), cells[:2], snn.one_to_one())
+    net.connect(net.create("ac_generator", amplitude=150.0, frequency=40.0, phase=30.0), cells[2])
+    for target, weight, synapse in [
+        (3, 200.0, {"synapse": "stdp_synapse", "Wmax": 900.0, "lambda_": 0.3}),
+        (4, [[-90.0, -20.0]], {"synapse": "stdp_synapse", "Wmax": -400.0, "lambda_": 0.3}),
+        (5, 100.0, {"synapse": "stdp_pl_synapse_hom", "lambda_": 2.0, "alpha": 0.01}),
+        (6, [[50.0, 90.0]], {"synapse": "stdp_pl_synapse_hom", "mu": 0.8, "alpha": 0.1}),
+        (7, 900.0, {"synapse": "tsodyks2_synapse", "U": 0.2, "u": 0.2, "tau_fac": 50.0, "tau_rec": 30.0}),
+    ]:
+        net.connect(parrots, cells[target], weight=weight, receptor_type=1 + target % 2, **synapse)
+    check_same_spikes(nest, net, cells)
+
+
+def check_same_spikes(nest, net, cells):
     net.record(cells)
     with snn.Simulation(net, backend="cpu") as sim:
         sim.run(100.0)

@@ -9,6 +9,8 @@ import pytest
 from scipy import stats
 
 import snn
+from snn.models.catalogue import MODELS
+from snn.models.model import Neuron
 from snn.models.networks import microcircuit
 from snn.validation import compare
 from snn.validation.nest_network import build_in_nest
@@ -70,6 +72,27 @@ def test_a_planted_fault_fails(live, fault):
     assert "MISMATCH" in str(validation) and "other parameters" in validation.notes[0]
 
 
+def test_a_network_that_no_seed_changes_passes(nest):
+    net = snn.Network()
+    net.create("iaf_psc_exp", 30, name="clocks", I_e=np.linspace(300, 900, 30))
+    net.create("iaf_psc_exp", 30, name="silent")
+    validation = snn.validate(net, seeds=2, **QUICK)
+    assert validation and validation.comparisons[0].emd.nest_spread == 0
+    assert validation.notes[-1].startswith("2 distributions were left out")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [name for name, model in MODELS.items() if issubclass(model, Neuron)])
+def test_every_neuron_model_passes(nest, model):
+    net, kind = snn.Network(), MODELS[model]
+    cells = net.create(model, 30, name="cells")
+    weight = 4.0 if model == "izhikevich" or "delta" in model else 8.0 if "cond" in model else 500.0
+    noise = net.create("poisson_generator", rate=10000.0 if model.startswith("aeif") else 2000.0)
+    net.connect(noise, cells, weight=weight, receptor_type=int(kind.receptors))
+    validation = snn.validate(net, **QUICK)
+    assert validation and validation.rates["cells"][0] > 1, str(validation)
+
+
 def test_command_writes_the_figure_and_fails_on_a_mismatch(live, tmp_path):
     (tmp_path / "validation.png").write_text("an earlier one")
     arguments = "-m", "snn", "validate", f"{__file__}:too_strong", "--reference", live[1], "--seeds", 2, "--json"
@@ -99,7 +122,8 @@ def test_spike_files_give_what_nest_gave_live(live, nest, tmp_path):
         nest.Connect(nest.Create("voltmeter", params={"record_to": "ascii"}), nodes[0][0])
         nest.Simulate(600.0)
     nest.ResetKernel()
-    from_files = snn.validate(network(), reference=tmp_path, **QUICK)
+    with pytest.warns(UserWarning, match=r"voltmeter.*is left out"):
+        from_files = snn.validate(network(), reference=tmp_path, **QUICK)
     assert from_files.to_dict()["comparisons"] == live[0].to_dict()["comparisons"]
 
 
@@ -108,6 +132,7 @@ def test_spike_files_give_what_nest_gave_live(live, nest, tmp_path):
     [
         "# NEST version: 3.10.0\n# RecordingBackendASCII version: 2\nsender\ttime_ms\n3\t4.800\n1\t11.600\n",
         "\ufeff# NEST\r\nsender\ttime_ms\r\n\r\n3\t4.800\r\n1\t11.600",
+        "time_ms\tsender\n4.800\t3\n11.600\t1\n",
         "3\t4.800\t\n1\t11.600\t\n",
         "sender\ttime_step\ttime_offset\n3\t48\t0.000\n1\t117\t0.100\n",
         '"sender","time_ms"\n3,4.8\n1,11.6\n',

@@ -76,10 +76,10 @@ def decode(stretch: Stretch, recording: Recording) -> tuple[NDArray[np.int64], N
     population = recording.population
     bounds = [population.first_id << ID_SHIFT, (population.first_id + population.size << ID_SHIFT) - 1]
     ids, steps, counts = unpack(stretch.packets[slice(*stretch.packets.searchsorted(np.array(bounds, np.uint64)))])
-    ids, steps = ids - population.first_id, steps + stretch.begin
-    counts = counts * ((steps > recording.start) & (steps <= recording.stop))
-    keys = np.sort(np.repeat((steps - stretch.begin) * population.size + ids, counts))
-    return keys // population.size + stretch.begin, keys % population.size
+    counts = counts * ((steps > recording.start - stretch.begin) & (steps <= recording.stop - stretch.begin))
+    order = np.argsort(steps.astype(np.uint16), kind="stable")  # NumPy sorts such short keys in linear time
+    order = np.repeat(order, counts[order])
+    return steps[order] + stretch.begin, ids[order] - population.first_id
 
 
 def _edges(recordings: list[Recording]) -> Packets:

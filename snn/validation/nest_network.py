@@ -102,7 +102,7 @@ def _drawn(value: Any, count: int, random: np.random.Generator) -> Any:
 
 
 def _synapse(nest: Any, projection: Projection, copies: dict[Any, str]) -> dict[str, Any]:
-    model, values = projection.synapse, dict(getattr(projection, "synapse_values", {}))
+    model, values = projection.synapse, projection.synapse_values
     if model.endswith("_hom"):  # its parameters belong to the model
         key = model, *sorted(values.items())
         if key not in copies:

@@ -88,20 +88,23 @@ def read_spikes(file: Path, dt: float) -> tuple[NDArray[np.int64], NDArray[np.fl
             columns = tuple(re.findall(r"[^\s,;\"]+", first.lower()))
             if columns[0][0].isdigit():
                 columns, lines = IN_MS, (line for part in ([first], lines) for line in part)
-            if columns not in (IN_MS, IN_STEPS):
-                if columns[:2] == IN_MS or columns[:3] == IN_STEPS:
-                    return None
+            if not any(set(known) <= set(columns) for known in (IN_MS, IN_STEPS)):
                 raise ValueError(f"its header is {first.strip()!r:.80}")
+            if sorted(columns) not in (sorted(IN_MS), sorted(IN_STEPS)):
+                warnings.warn(
+                    f"{file} is left out: its columns, {', '.join(columns)}, are a multimeter's.", stacklevel=1
+                )
+                return None
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # a recorder may have got nothing
                 fields = [(name, float) for name in columns]
                 table = np.loadtxt(lines, fields, delimiter=delimiter, quotechar='"', ndmin=1)
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or str(error).split("; use")[0].rstrip(".")
         raise InputError(
-            f"Cannot read {file}: {reason}. It must be UTF-8 text with the columns sender and time_ms, as from NEST."
+            f"Cannot read {file}: {reason}. It must be text with the columns sender and time_ms, as from NEST."
         ) from None
     senders = table["sender"]
-    times = table["time_ms"] if columns == IN_MS else table["time_step"] * dt - table["time_offset"]
+    times = table["time_ms"] if "time_ms" in columns else table["time_step"] * dt - table["time_offset"]
     if (wrong := ~np.isfinite(times) | ~(senders >= 1) | (senders != senders.round())).any():
         raise InputError(
             f"{file} has a spike of node {senders[wrong][0]:g} at {times[wrong][0]:g} ms. "

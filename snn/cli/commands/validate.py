@@ -23,9 +23,17 @@ def validate(
     warmup: Annotated[float | None, typer.Option(metavar="MS", help="Model time before that; 500 by default.")] = None,
     seeds: Annotated[int, typer.Option(help="Runs of each simulator, with seeds from --seed up.")] = 5,
     seed: networks.Seed = None,
+    plastic: Annotated[bool, typer.Option("--plastic", help="Let the balanced network learn by STDP.")] = False,
     drive: Annotated[str | None, typer.Option(help="The microcircuit's drive: poisson or dc.")] = None,
     state: networks.State = None,
     data: networks.Data = None,
+    neuron_scale: networks.NeuronScale = None,
+    indegree_scale: networks.IndegreeScale = None,
+    chi: networks.Chi = None,
+    chi_i: networks.ChiI = None,
+    areas: networks.Areas = None,
+    absent_rate: networks.AbsentRate = None,
+    min_area_delay: networks.MinAreaDelay = None,
     population: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Compare only this; repeatable.")] = None,
     reference: Annotated[
         list[Path] | None,
@@ -58,7 +66,11 @@ def validate(
         "overwrite": overwrite, "quiet": False, "threads": threads,
     }  # fmt: skip
     with contextlib.redirect_stdout(sys.stderr):  # what a user's script prints must not spoil the result
-        network = networks.build(model, scale=scale, seed=seed, drive=drive, state=state, data=data)
+        network = networks.build(
+            model, scale=scale, seed=seed, plastic=plastic or None, drive=drive, state=state, data=data,
+            neuron_scale=neuron_scale, indegree_scale=indegree_scale, chi=chi, chi_i=chi_i, areas=areas,
+            absent_rate=absent_rate, min_area_delay=min_area_delay,
+        )  # fmt: skip
     world = world_of()
     if nest_only:
         runs = len(validation.nest_side(network, world=world, **shared).runs)
