@@ -59,7 +59,7 @@ def check_same_spikes(nest, net, cells):
     nest.Connect(nodes, recorder := nest.Create("spike_recorder"))
     nest.Simulate(100.0)
     assert len(spikes) > 30
-    theirs = zip(recorder.events["times"], recorder.events["senders"] - nodes[0].global_id, strict=True)
+    theirs = zip(recorder.events["times"].round(9), recorder.events["senders"] - nodes[0].global_id, strict=True)
     assert sorted(theirs) == list(zip(spikes.times, spikes.ids, strict=True))
 
 

@@ -87,6 +87,13 @@ def test_ranks_write_the_same_file(recorded, tmp_path):
     assert results.runs[0]["ranks"] == 3
 
 
+def test_dry_run_counts_its_own_neurons(tmp_path):
+    net = network()
+    sim = simulate(net, tmp_path / "run.h5", dry_run=2)
+    counts, here = sim.spike_counts(net[ODD]), np.isin(np.arange(2, 20), sim.local_ids(net[ODD]))
+    assert counts.counts[here].all() and not counts.counts[~here].any()
+
+
 def test_file_says_where_it_came_from(recorded):
     results = snn.load(recorded[1])
     assert (results.seed, results.dt, results.sizes) == (3, 0.1, {"E": 60, ODD: 20, "drive": 1})
@@ -194,7 +201,7 @@ def test_existing_file_is_replaced_only_on_request(tmp_path):
     ("name", "message"), [("missing/run.h5", "no folder"), (".", "is a folder"), ("x" * 300, "too long")]
 )
 def test_unusable_path_fails_before_the_build(tmp_path, monkeypatch, name, message):
-    monkeypatch.setattr(snn.Simulation, "_build", lambda self: pytest.fail("it began to build"))
+    monkeypatch.setattr("snn.simulation.rank.Rank.__init__", lambda *_: pytest.fail("it began to build"))
     with pytest.raises(snn.InputError, match=message):
         snn.Simulation(network(), output=tmp_path / name, overwrite=True)
 

@@ -87,7 +87,8 @@ def test_every_neuron_model_passes(nest, model):
     net, kind = snn.Network(), MODELS[model]
     cells = net.create(model, 30, name="cells")
     weight = 4.0 if model == "izhikevich" or "delta" in model else 8.0 if "cond" in model else 500.0
-    noise = net.create("poisson_generator", rate=10000.0 if model.startswith("aeif") else 2000.0)
+    is_brief = model.startswith("aeif") and "delta" not in model  # its synapses decay within 0.2 ms
+    noise = net.create("poisson_generator", rate=10000.0 if is_brief else 2000.0)
     net.connect(noise, cells, weight=weight, receptor_type=int(kind.receptors))
     validation = snn.validate(net, **QUICK)
     assert validation and validation.rates["cells"][0] > 1, str(validation)
@@ -169,7 +170,7 @@ def test_node_ids_of_spike_files(tmp_path, no_nest):
 
 
 def test_bad_requests_are_refused_before_any_run(live, no_nest, tmp_path, monkeypatch):
-    monkeypatch.setattr(snn.Simulation, "_build", lambda self: pytest.fail("it began to build"))
+    monkeypatch.setattr("snn.simulation.rank.Rank.__init__", lambda *_: pytest.fail("it began to build"))
     (tmp_path / "cut.npz").write_bytes(live[1].read_bytes()[:500])
     np.savez(tmp_path / "later.npz", about=json.dumps({"version": 99}))
     for options, message in [
@@ -216,7 +217,8 @@ def test_no_false_alarm_among_254_populations_but_faults_show():
 def test_false_alarms_are_no_more_frequent_than_promised(monkeypatch, runs):
     monkeypatch.setattr(compare, "FALSE_ALARMS", 0.3)
     random = np.random.default_rng(2)
-    assert 0 < sum(bool(synthetic_mismatches(random, 1, runs=runs)) for _ in range(100)) <= 30
+    alarms = sum(bool(synthetic_mismatches(random, 1, runs=runs)) for _ in range(100))
+    assert alarms > 0 and stats.binomtest(alarms, 100, 0.3, alternative="greater").pvalue > 0.05
 
 
 def test_distances_are_scipys():

@@ -11,8 +11,7 @@ from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
 from snn.analysis.statistics import population_rate, spectrum
-from snn.description.nodes import as_array
-from snn.recording.recorder import among
+from snn.description.nodes import among, as_array
 from snn.recording.results import Spikes, Trace
 
 LABELS = {"rate": "rate (Hz)", "cv": "CV of intervals", "cc": "pairwise correlation"}

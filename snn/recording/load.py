@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from snn.description.network import COUNTS, SPIKES
-from snn.description.nodes import Indices, Nodes, as_array
+from snn.description.nodes import Indices, Nodes, among, as_array
 from snn.errors import InputError, SnnError, one_of, real, suggest
 from snn.grid import milliseconds
 from snn.recording import sonata
 from snn.recording.journal import JournaledFile
-from snn.recording.recorder import among, common
+from snn.recording.recorder import common
 from snn.recording.results import SpikeCounts, Spikes, Trace, optional
 
 BLOCK = 1 << 22  # entries that are read at a time

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from snn.description.network import Recording
-from snn.description.nodes import Indices, as_array
+from snn.description.nodes import Indices, among, as_array
 from snn.grid import milliseconds
-from snn.recording.recorder import Stretch, among, common, decode
+from snn.recording.recorder import Stretch, common, decode
 from snn.recording.results import SpikeCounts, Spikes, Trace
 
 

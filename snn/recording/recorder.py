@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from snn.comm.world import World
 from snn.description.network import SPIKES, Recording
-from snn.description.nodes import Indices, as_array, positions_within
+from snn.description.nodes import Indices, among, as_array, positions_within
 from snn.packets import ID_SHIFT, NO_PACKETS, Packets, unpack
 from snn.recording.results import SpikeCounts, Spikes, Trace
 
@@ -51,13 +51,6 @@ class Store(Protocol):
 def longest_stretch(recordings: list[Recording]) -> int:
     a_step = sum(len(r.indices) / r.interval for r in recordings if r.is_trace)
     return max(1, int(MOST_SAMPLES / max(a_step, 1)))
-
-
-def among(ids: NDArray[np.int64], indices: Indices) -> NDArray[np.bool_]:
-    if isinstance(indices, range):
-        inside = (ids >= indices.start) & (ids < indices.stop)
-        return inside if indices.step == 1 else inside & ((ids - indices.start) % indices.step == 0)
-    return np.isin(ids, indices)
 
 
 def common(ascending: Indices, others: Indices) -> Indices:
@@ -129,8 +122,12 @@ class Recorder:
         if self._world.rank == 0:
             self._store.add(Stretch(begin, end, np.concatenate([NO_PACKETS, *spikes]), tables))  # a copy of its own
 
-    def collect_counts(self, recording: Recording, mine: NDArray[np.int64]) -> None:
-        """All ranks call this together, each with the further spikes of its part of the recorded neurons."""
+    def collect_counts(self, recording: Recording, mine: NDArray[np.int64], first: int = 0) -> None:
+        """All ranks call this together, each with the further spikes of its part of the recorded neurons.
+
+        A dry run has only one part, which begins at position `first` among them.
+        """
         parts = list(self._world.collect(mine))
         if parts:
-            self._store.add_counts(recording, np.concatenate(parts))
+            counts, first = np.concatenate(parts), first if self._world.size == 1 else 0
+            self._store.add_counts(recording, np.pad(counts, (first, len(recording.indices) - first - len(counts))))

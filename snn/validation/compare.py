@@ -12,6 +12,8 @@ from scipy import stats
 from snn.validation.profile import LEVELS, STATISTICS, Profile
 
 FALSE_ALARMS = 0.01  # the chance that a whole validation fails although the simulators agree
+# How that risk is shared out: most goes to the tests in which a fault shows first.
+SHARES, EMD_SHARE = {"rate": 0.6, "cv": 0.2, "cc": 0.2}, 0.8
 FEWEST_NEURONS = 10  # for a distribution of CVs or of correlations
 FINEST = len(LEVELS) - 1  # a profile resolves one part in this many
 KS_ERROR = 0.87  # over the root of its size, a sample's mean Kolmogorov-Smirnov distance from its distribution
@@ -72,7 +74,7 @@ def compare(
                 theirs, ours = (np.array([r.quantiles[place, number, 1:-1] for r in side]).round(9) for side in sides)
                 neurons = float(np.mean([run.neurons[place, number] for run in sides[1]]))
                 grain = 1000 / time if statistic == "rate" else 1e-3
-                emd, ks = _distances(theirs, ours, neurons, grain, risk / len(STATISTICS) / 2)
+                emd, ks = _distances(theirs, ours, neurons, grain, risk * SHARES[statistic])
                 nest_mean, snn_mean = (float(np.mean([run.means[place, number] for run in side])) for side in sides)
                 negligible = tolerance * float(np.abs(theirs).mean())
                 comparisons.append(Comparison(name, statistic, nest_mean, snn_mean, emd, ks, negligible, theirs, ours))
@@ -90,7 +92,7 @@ def _distances(nest: Floats, snn: Floats, neurons: float, grain: float, risk: fl
     mean = theirs.mean(axis=0)
     sampling = math.sqrt(2 / math.pi) * np.sqrt(mean * (1 - mean)) @ widths
 
-    def judge(norm: Any, least: float, error: float) -> Distance:
+    def judge(norm: Any, least: float, error: float, risk: float) -> Distance:
         spreads = _spread(theirs, norm), _spread(ours, norm)
         limit = _limit(*spreads, len(nest), len(snn), least / min(neurons, FINEST), risk)
         if not np.nanmax(spreads):  # nothing depends on the seed, but chaos still magnifies rounding errors
@@ -98,8 +100,8 @@ def _distances(nest: Floats, snn: Floats, neurons: float, grain: float, risk: fl
         return Distance(float(norm(ours.mean(axis=0) - mean)), *spreads, float(limit))
 
     return (
-        judge(lambda gaps: np.abs(gaps) @ widths, grain, sampling),
-        judge(lambda gaps: np.abs(gaps).max(axis=-1), 1.0, KS_ERROR),
+        judge(lambda gaps: np.abs(gaps) @ widths, grain, sampling, risk * EMD_SHARE),
+        judge(lambda gaps: np.abs(gaps).max(axis=-1), 1.0, KS_ERROR, risk * (1 - EMD_SHARE)),
     )
 
 
