@@ -17,6 +17,7 @@ STAGES = (
     (-11 / 54, 5 / 2, -70 / 27, 35 / 27),
     (1631 / 55296, 175 / 512, 575 / 13824, 44275 / 110592, 253 / 4096),
 )
+AT_THE_END = 4  # the stage whose time is that of the whole substep
 FIFTH_ORDER = (37 / 378, 0, 250 / 621, 125 / 594, 0, 512 / 1771)
 FOURTH_ORDER = (2825 / 27648, 0, 18575 / 48384, 13525 / 55296, 277 / 14336, 1 / 4)
 ERROR = tuple(fifth - fourth for fifth, fourth in zip(FIFTH_ORDER, FOURTH_ORDER, strict=True))
@@ -74,12 +75,16 @@ class Integrated(Neuron):
         raise NotImplementedError
 
     def before_step(self) -> int:
-        """Gives a number of spikes, as the next two do."""
+        """Gives a number of spikes, as `after_substep` and `after_step` do."""
         return False
 
     def after_substep(self) -> int:
         """For a reset that cannot wait until the step ends."""
         return False
+
+    def overshoot(self, d: Any) -> float:
+        """How many ms ago that reset was due, given the slopes. The solver then ends the substep earlier."""
+        return 0.0
 
     def after_step(self) -> int:
         return False
@@ -135,12 +140,14 @@ class Integrated(Neuron):
                 error += ERROR[j] * slopes[j * len(self.places) + i]
             y[i] = start[i] + h * total
             excess += abs(h * error) / (self.tolerance * (1.0 + abs(start[i]) + HORIZON * abs(slopes[i])))
-        accepted = bool(excess <= 1 or h <= shortest)
+        late = self.overshoot(named(slopes + AT_THE_END * len(self.places), self.slope_names))
+        accepted = bool((excess <= 1 and not late > 2 * shortest) or h <= shortest)
         for i in self.places:
             y[i] = y[i] if accepted else start[i]
         self.time_left = left - h if accepted else left
 
         factor = min(max(0.2, 0.85 / sqrt(sqrt(excess))), 5.0)  # NaN gives 0.2
         following = max(h * factor, planned) if h < planned and factor >= 1 else h * factor
+        following = max(h - late + shortest, 0.2 * h) if excess <= 1 and not accepted else following
         self.substep = min(max(following, shortest), self.dt)
         return accepted

@@ -80,6 +80,11 @@ class Adaptive(Integrated):
     def after_substep(self) -> int:
         return self.fire_at(self.peak)
 
+    def overshoot(self, d: Any) -> float:
+        """NEST's solver closes in on V_peak through the steep upstroke. Without one, it takes whole steps."""
+        late: float = (self.V_m - self.peak) / d.V_m
+        return late if d.V_m > 0 and self.onset > 0 else 0.0
+
     def after_step(self) -> int:
         self.refractory = max(self.refractory - 1, 0.0)
         return False
