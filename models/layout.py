@@ -11,9 +11,8 @@ import numpy as np
 from snn.errors import InputError, suggest
 from snn.memo import memo
 from snn.models.model import Neuron
-from snn.portable.expressions import is_float
-from snn.portable.language import F32, Array, Part, Pointer, Slot, Unsupported, Widths, f32, i32, named
-from snn.portable.source import error_at, is_foreign
+from snn.portable.language import Array, Part, Slot, Unsupported, Widths, f32, i32, named
+from snn.portable.source import is_foreign
 from snn.portable.translate import Program
 
 # Anything smaller is taken as zero after each step. No product then becomes denormal, which GPUs
@@ -37,6 +36,8 @@ class Layout:
             raise InputError(f"Model {model.name}: a weight's sign picks one of two ports. Set receptors = True.")
         if not model.having("port"):
             raise InputError(f"Model {model.name} has no port for its input. Declare one, as in `weights = port()`.")
+        if not isinstance(model.channels, tuple | list):
+            raise InputError(f"Model {model.name}: channels must be a tuple. After a single one, put a comma.")
         self.model, self.ports = model, model.having("port")
         self.states = tuple(sorted(model.having("state"), key=lambda name: not model.quantities[name].integrated))
         self.has_substeps = any(quantity.integrated for quantity in model.quantities.values())
@@ -63,8 +64,7 @@ class Layout:
             finally:
                 self.barred = ()
             texts += [translation.c for translation in program.functions.values()]
-        if is_float(program.add(self.model.step, (Pointer(F32, self.scope),)).gives):
-            raise error_at(self.model.step, None, "step must return True or False, or a whole number of spikes")
+        self.model.check_code(program.functions)
         return texts
 
     def check_unchanged(self) -> None:
@@ -77,7 +77,8 @@ class Layout:
 
     def _prepared(self, parameters: Mapping[str, Any], dt: float, owner: str) -> dict[str, Any]:
         """The parameters, and what the model and its channels derive from them."""
-        neuron = self.model({**parameters, "dt": dt})
+        tables = {name: np.atleast_2d(parameters[name]) for name, q in self.model.quantities.items() if q.listed}
+        neuron = self.model({**parameters, **tables, "dt": dt})
         try:
             neuron.prepare(dt)
         except Exception as error:
@@ -105,7 +106,7 @@ class Layout:
             raise InputError(f"Model {self.model.name} has no {name!r}. {suggest(name, self.model.quantities)}")
         if column is None:
             return vars(neuron).get(name)
-        values = np.atleast_2d(vars(neuron)[name])[:, column]
+        values = vars(neuron)[name][:, column]
         return values if np.ptp(values) else values[0]
 
     def derive(self, parameters: Mapping[str, Any], dt: float, count: int, owner: str) -> list[Any]:

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from snn.errors import InputError
-from snn.portable.source import is_foreign
+from snn.portable.expressions import is_float
+from snn.portable.source import error_at, is_foreign
 
 # Arguments of Network.create and Network.record, and what every step can read.
 RESERVED = ("model", "size", "name", "ranks", "group", "separate_ports", "spikes", "spike_count", "dt", "I_stim")
@@ -118,6 +119,13 @@ class Neuron(Model):
         cls.checks_itself &= not is_foreign(cls)
         cls.recordables = tuple(name for name in cls.having("state") if name in cls.public)
         cls.lag = int(cls.receive is not Neuron.receive or bool(cls.channels))
+
+    @classmethod
+    def check_code(cls, translations: Mapping[tuple[Any, ...], Any]) -> None:
+        """Raises if a method does not do what its caller expects. The keys are (function, argument types)."""
+        for (function, _), translation in translations.items():
+            if function is cls.step and is_float(translation.gives):
+                raise error_at(function, None, "step must return True or False, or a whole number of spikes")
 
     def prepare(self, dt: float) -> None:
         """Derives constants from the parameters, as further attributes."""

@@ -1,12 +1,13 @@
 """The adaptive solver that all non-linear models share: Runge-Kutta 5(4) by Cash and Karp (1990)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from snn.errors import InputError, suggest
 from snn.models.layout import UNFINISHED
 from snn.models.model import Neuron, state
 from snn.portable.language import Slot, Unsupported, f32, i32, local, named, sqrt, view
+from snn.portable.source import error_at
 
 # For each stage, the weights of the slopes before it. Their sum is its time.
 STAGES = (
@@ -63,6 +64,19 @@ class Integrated(Neuron):
         super().__init_subclass__()
         cls.slope_names = _Slopes(tuple(name for name, quantity in cls.quantities.items() if quantity.integrated))
         cls.places = tuple(range(len(cls.slope_names.names)))
+
+    @classmethod
+    def check_code(cls, translations: Mapping[tuple[Any, ...], Any]) -> None:
+        super().check_code(translations)
+        slopes = [translation for (function, _), translation in translations.items() if function is cls.slopes]
+        if not slopes:
+            raise error_at(cls.step, None, "this step leaves out the solver. Name it after_step instead")
+        if slopes[0].gives is not None:
+            raise error_at(
+                cls.slopes, None, "slopes must assign each derivative, as in d.V_m = ..., and return nothing"
+            )
+        if any(writes and names is not cls.slope_names for names, writes in slopes[0].effects):
+            raise error_at(cls.slopes, None, "slopes must not change the state. Use after_substep or after_step")
 
     @classmethod
     def specialised(cls, given: Any, owner: str) -> Any:

@@ -27,7 +27,13 @@ class Case(NamedTuple):
     values: dict
 
 
-ADAPTIVE = {"I_e": [900.0, 1100.0, 1000.0], "t_ref": [0.0, 2.0, 0.25], "Delta_T": [2.0, 1.0, 0.5], "V_peak": [0.0, 0.0, -40.0], "b": 40.0}
+ADAPTIVE = {
+    "I_e": [900.0, 1100.0, 1000.0],
+    "t_ref": [0.0, 2.0, 0.25],
+    "Delta_T": [2.0, 1.0, 0.5],
+    "V_peak": [0.0, 0.0, -40.0],
+    "b": 40.0,
+}
 CONDUCTING = {"I_e": [500.0, 400.0, 300.0], "t_ref": [2.0, 0.0, 0.25], "E_in": [-85.0, -70.0, -60.0]}
 BETA = {"tau_rise_ex": [0.2, 0.5, 3.0], "tau_decay_ex": [0.2, 3.0, 0.05], "tau_decay_in": 4.0, "g_in": 5.0}
 RECEPTORS = {"E_rev": (0.0, -80.0)}
@@ -38,9 +44,7 @@ CASES = {
     "iaf_psc_exp_multisynapse": Case((200.0, -30.0), {"tau_syn": (0.5, 8.0), "I_e": [600.0, 500.0, 450.0]}),
     "aeif_psc_exp": Case((200.0, -100.0), ADAPTIVE),
     "aeif_psc_alpha": Case((200.0, -100.0), ADAPTIVE),
-    "aeif_psc_delta": Case(
-        (25.0, -1.0), {"Delta_T": 0.0, "t_ref": [2.0, 2.0, 0.0], "refractory_input": [False, True, False], "b": 5.0}
-    ),
+    "aeif_psc_delta": Case((25.0, -1.0), {"Delta_T": 0.0, "t_ref": [2.0, 0.25, 0.0], "b": 5.0}),
     "aeif_cond_exp": Case((6.0, -3.0), ADAPTIVE),
     "aeif_cond_alpha": Case((6.0, -2.0), ADAPTIVE),
     "aeif_cond_alpha_multisynapse": Case((3.0, 2.0), ADAPTIVE | RECEPTORS | {"tau_syn": (0.5, 3.0)}),
@@ -50,7 +54,8 @@ CASES = {
     "izhikevich": Case(
         (1.0, -1.0), {"I_e": 10.0, "consistent_integration": [True, False, True], "V_min": [-99.0, -99.0, -66.0]}
     ),
-    "hh_psc_alpha": Case((200.0, -100.0), {"I_e": [700.0, 1000.0, 900.0], "V_m": [-65.0, -55.000001, -40.000001]}),
+    # Near 700 pA it is bistable, and any solver's error grows from spike to spike.
+    "hh_psc_alpha": Case((200.0, -100.0), {"I_e": [1300.0, 1000.0, 900.0], "V_m": [-65.0, -55.000001, -40.000001]}),
 }
 TRAINS = [np.sort(np.random.default_rng(count).integers(1, 10 * SPAN, count)) / 10 for count in (100, 30)]
 PULSE = {"start": 30.0, "stop": 70.0}
@@ -122,7 +127,6 @@ def test_spikes_and_traces_are_nests(nest, name, neuron):
     np.testing.assert_allclose(spikes.times[spikes.ids == neuron], times)
     for variable, trace in traces.items():
         error, size = np.abs(trace[:, neuron] - expected[variable]), np.abs(expected[variable]).max()
-        print(name, neuron, variable, np.median(error) / size, error.max() / size)
         # In the upstroke of a spike, a shift by nanoseconds is a large error in a few samples.
         assert np.median(error) < 2e-5 * size, variable
         assert np.quantile(error, 0.99) < 5e-4 * size, variable
@@ -159,6 +163,15 @@ def test_every_bit_is_the_same_on_ranks():
     assert on_ranks(2, outcome, "cpu") == [alone, [alone[0], ""]]
 
 
+def test_a_checkpoint_keeps_the_solvers_state(tmp_path):
+    with snn.Simulation(library(loops=True), backend="cpu") as sim:
+        sim.run(12.4)
+        sim.save(tmp_path / "state")
+    with snn.Simulation(library(loops=True), backend="cpu", resume=tmp_path / "state") as sim:
+        sim.run(27.6)
+        assert sim.digest == outcome("cpu")[0]
+
+
 def test_vector_lanes_give_the_bits_of_a_lone_neuron():
     def potentials(copies):
         net = snn.Network()
@@ -175,7 +188,9 @@ def alone(name, span, variable="V_m", weight=1.0, **values):
     """One neuron that gets a spike at 2 ms."""
     net = snn.Network()
     neuron = net.create(name, **values)
-    net.connect(net.create("spike_generator", spike_times=[1.0]), neuron, weight=weight, receptor_type=receptor(name, 0))
+    net.connect(
+        net.create("spike_generator", spike_times=[1.0]), neuron, weight=weight, receptor_type=receptor(name, 0)
+    )
     net.record(neuron)
     net.record(neuron, variable, interval=0.1)
     with snn.Simulation(net, backend="cpu") as sim:
@@ -196,6 +211,13 @@ def test_a_delta_input_lands_at_the_end_of_its_step():
     jumped = solve((0, 2), [-70.6, 0]).y[:, -1] + [1, 0]
     expected = solve((2, 50), jumped, t_eval=np.arange(20, 501) / 10).y[0]
     np.testing.assert_allclose(alone("aeif_psc_delta", 50.0, I_e=500.0)[1][19:], expected, rtol=0, atol=2e-4)
+
+
+def test_refractory_input_counts_afterwards():
+    """NEST 3.10 gives NaN here. The spike at 0.1 ms holds the potential until 3.1, and the input comes at 2."""
+    lost, kept = (alone("aeif_psc_delta", 3.2, V_m=10.0, t_ref=3.0, refractory_input=on)[1] for on in (False, True))
+    assert np.array_equal(kept[:-1], lost[:-1])
+    assert kept[-1] - lost[-1] == pytest.approx(np.exp(-1.2 * 30 / 281), abs=1e-5)
 
 
 def test_aeif_fires_several_times_in_a_step_as_in_nest(nest):
@@ -240,7 +262,11 @@ def test_a_state_that_is_not_finite_stops_the_run(backend):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("hh_psc_alpha", {"V_m": -1e4}), ("aeif_cond_exp", {"a": 1e30, "tau_w": 1e-9}), ("iaf_psc_exp", {"I_e": -1e30, "C_m": 1e-20})],
+    [
+        ("hh_psc_alpha", {"V_m": -1e4}),
+        ("aeif_cond_exp", {"w": 1.0, "tau_w": 1e-9}),
+        ("iaf_psc_exp", {"I_e": -1e30, "C_m": 1e-20}),
+    ],
 )
 def test_each_kind_of_model_stops_rather_than_hangs(name, values):
     with pytest.raises(snn.SnnError, match=f"{name}.*NaN or infinite"):
@@ -306,8 +332,13 @@ def kernel_of(models):
     return run_source(Variant(tuple(models), Widths(I64), block=512, resident=True))
 
 
-def test_all_models_compile_for_a_gpu():
-    assert compile_for(kernel_of(library()[name].model for name in CASES), "sm_80")["registers"]
+EVERY_PART = ["iaf_cond_beta", "iaf_psc_exp_multisynapse", "aeif_psc_delta", "izhikevich", "hh_psc_alpha"]
+
+
+@pytest.mark.parametrize("names", [EVERY_PART, pytest.param(CASES, marks=pytest.mark.slow)])
+def test_they_compile_for_a_gpu(names):
+    net = library()
+    assert compile_for(kernel_of(net[name].model for name in names), "sm_80")["registers"]
 
 
 def test_the_solver_stays_in_registers():

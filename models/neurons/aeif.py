@@ -40,7 +40,7 @@ class Adaptive(Integrated):
     b = parameter(80.5, "pA", "growth of w at a spike")
     tau_w = parameter(144.0, "ms", "time constant of adaptation", above=0)
     I_e = parameter(0.0, "pA", "constant input current")
-    gsl_error_tol = parameter(1e-6, "", "tolerance of the solver; float32 gains nothing below 1e-8", above=0)
+    gsl_error_tol = parameter(1e-6, "", "tolerance of the solver, raised to 1e-8 if it is less", above=0)
     V_m = variable(-70.6, "mV", "membrane potential")
     w = variable(0.0, "pA", "adaptation current")
     refractory = state(0.0, "steps", "refractory time left, with the step that is under way", hidden=True)

@@ -10,7 +10,7 @@ from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from types import GenericAlias
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from snn.errors import suggest
 from snn.portable import language, library
@@ -36,7 +36,20 @@ from snn.portable.expressions import (
     pointee,
     truth,
 )
-from snn.portable.language import BOOL, F32, Builtin, Part, Pointer, Reference, Scalar, Slot, Type, Unsupported, Widths
+from snn.portable.language import (
+    BOOL,
+    F32,
+    Builtin,
+    Names,
+    Part,
+    Pointer,
+    Reference,
+    Scalar,
+    Slot,
+    Type,
+    Unsupported,
+    Widths,
+)
 from snn.portable.source import is_foreign
 
 SYMBOLS: dict[type, str] = {
@@ -50,8 +63,14 @@ PLAIN_WORDS = {
     "GeneratorExp": "a comprehension", "JoinedStr": "an f-string", "FunctionDef": "a def inside a function",
     "ImportFrom": "import", "NamedExpr": ":=", "Starred": "unpacking with *", "Invert": "~", "MatMult": "@",
 }  # fmt: skip
-READS, WRITES = "reads", "writes"  # what code does to arrays with names
 MOST_FACTORS = 8  # whole powers up to this one are multiplied out
+
+
+class Effect(NamedTuple):
+    """What code does to an array with names."""
+
+    names: Names
+    writes: bool
 
 
 @dataclass(frozen=True)
@@ -61,7 +80,7 @@ class Translation:
     gives: Gives
     py: str
     c: str
-    effects: frozenset[str]
+    effects: frozenset[Effect]
 
 
 class Callees(Protocol):
@@ -100,7 +119,7 @@ class Evaluator:
         self.unrolled: dict[str, Expression] = {}  # the variables of loops over constants
         self.assigned: set[str] = set()  # on every path to here
         self.declarations: list[str] = []
-        self.effects: list[str] = []
+        self.effects: list[Effect] = []
         self.line: int | None = None
         self.foreign_callee: Callable[..., Any] | None = None  # the last that this statement called
 
@@ -122,7 +141,7 @@ class Evaluator:
             before = len(self.effects)
             values.append(self.value(node))
             effects += [self.effects[before:]] * (len(self.effects) > before)
-        if len(effects) > 1 and any(WRITES in each for each in effects):
+        if len(effects) > 1 and any(effect.writes for each in effects for effect in each):
             raise Unsupported("a call here changes the state, which the rest uses too. Give it a line of its own")
         return values
 
@@ -130,7 +149,7 @@ class Evaluator:
         """A value whose text may be used twice."""
         before = len(self.effects)
         value = self.value(node)
-        if WRITES in self.effects[before:]:
+        if any(effect.writes for effect in self.effects[before:]):
             raise Unsupported("a call here changes the state. Give it a line of its own")
         return value
 
@@ -171,7 +190,7 @@ class Evaluator:
             raise Unsupported(f"a number has no attribute {name!r} in compiled code")
         found = names.find(name, writing, after)
         if isinstance(found, Slot):
-            self.effects.append(WRITES if writing else READS)
+            self.effects.append(Effect(names, writing))
             return element(replace(owner, type=Pointer(F32)), Static(found.index))
         if isinstance(found, property):
             return self.call(found.fget, [owner])
@@ -257,14 +276,14 @@ class Evaluator:
         if isinstance(function, _Method):
             function, arguments = function.function, [function.owner, *arguments]
         named = {str(word.arg): arguments.pop() for word in reversed(node.keywords)}
-        if inspect.isfunction(function) and not (isinstance(function, Hashable) and function in library.STAND_INS):
-            return self.call(function, self.bound(function, arguments, named))
+        if _is_portable(function):
+            return self.apply(function, arguments, named)
         if named:
             raise Unsupported("pass these arguments by position")
         return self.call(function, arguments)
 
-    def bound(self, function: Any, arguments: list[Expression], named: dict[str, Expression]) -> list[Expression]:
-        """The arguments of a Python function in its own order, with its defaults."""
+    def apply(self, function: Any, arguments: list[Expression], named: dict[str, Expression]) -> Expression:
+        """Calls a Python function, which is translated for the types of these arguments."""
         self.foreign_callee = function if is_foreign(function) else self.foreign_callee
         signature = inspect.signature(function, follow_wrapped=False)
         if any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in signature.parameters.values()):
@@ -274,7 +293,10 @@ class Evaluator:
         except TypeError as error:
             raise Unsupported(f"{function.__name__}(): {error}") from None
         given.apply_defaults()
-        return list(map(lifted, given.arguments.values()))
+        arguments = list(map(lifted, given.arguments.values()))
+        translation = self.program.add(function, tuple(map(natural, arguments)))
+        self.effects += translation.effects
+        return called(translation.name, translation.gives, list(map(cast, arguments, translation.takes)))
 
     def call(self, function: Any, arguments: list[Expression]) -> Expression:
         title = getattr(function, "__name__", f"{function!r:.40}")
@@ -298,12 +320,9 @@ class Evaluator:
             return self.call(library.signed_power, arguments)
         if isinstance(function, Builtin):
             return self.builtin(function, arguments)
-        if not inspect.isfunction(function) or not _is_portable(function):
+        if not _is_portable(function):
             raise Unsupported(f"this call of {title}() is not supported in compiled code")
-        arguments = self.bound(function, arguments, {})
-        translation = self.program.add(function, tuple(map(natural, arguments)))
-        self.effects += translation.effects
-        return called(translation.name, translation.gives, list(map(cast, arguments, translation.takes)))
+        return self.apply(function, arguments, {})
 
     def builtin(self, function: Builtin, arguments: list[Any]) -> Expression:
         if function is language.local:
@@ -333,6 +352,7 @@ def _extreme(name: str, a: Expression, b: Expression) -> Code:
     return called(name, kind, [cast(a, kind), cast(b, kind)])
 
 
-def _is_portable(function: Callable[..., Any]) -> bool:
+def _is_portable(function: Any) -> bool:
     """An error inside Python's or NumPy's own code would help nobody."""
-    return str(function.__module__).partition(".")[0] not in (*sys.stdlib_module_names, "numpy", "scipy")
+    libraries = (*sys.stdlib_module_names, "numpy", "scipy")
+    return inspect.isfunction(function) and str(function.__module__).partition(".")[0] not in libraries

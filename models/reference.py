@@ -1,0 +1,109 @@
+"""Writes the reference page from the models' definitions: python -m snn.models.reference > docs/models.md"""
+
+import inspect
+import math
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from snn.models.catalogue import MODELS
+from snn.models.model import Model, Neuron, Quantity
+from snn.models.receptors import MOST_RECEPTORS
+from snn.models.synapse import SYNAPSES
+
+INTRODUCTION = f"""\
+<!-- Generated from the models' definitions by: python -m snn.models.reference > docs/models.md -->
+# Models
+
+Names, defaults, units and timing are NEST's. For a model of your own, see [custom-models.md](custom-models.md).
+
+A neuron's parameter or initial state is a number, an array with one value for each neuron, or a distribution.
+`sim.get` and `sim.set` take every name in its table, and `net.record` takes every state. A state that becomes NaN or
+infinite stops the run, with the name of the neuron.
+
+## Receptors
+
+In most models a weight's sign picks the excitatory or the inhibitory synapse. A multisynapse model has as many
+receptors as its lists are long, up to {MOST_RECEPTORS}, and `receptor_type` picks one, counting from 1. A list that is
+left out takes its default for every receptor; an array of shape (neurons, receptors) gives each neuron its own.
+Conductances on receptors take no negative weights.
+
+```python
+import snn
+
+net = snn.Network()
+cells = net.create("aeif_cond_beta_multisynapse", 10, E_rev=[0.0, -85.0], tau_rise=[0.5, 1.0], tau_decay=[2.0, 6.0])
+net.connect(net.create("poisson_generator", rate=100.0), cells, weight=2.0, receptor_type=2)
+net.record(cells, "g_2")
+```
+
+## The solver, and where results can part from NEST's
+
+The `iaf_psc` models and all synaptic shapes are solved exactly. The membranes of the `iaf_cond`, `aeif` and `hh` models
+share one adaptive Runge-Kutta solver (Cash-Karp), with substeps from dt down to dt / 10,000. All state is float32, so
+a spike that falls very near the end of a step can get the neighbouring stamp.
+
+| Case | NEST | Here |
+|---|---|---|
+| Input to `aeif_psc_delta` | added after the solver's first substep, which is shorter than dt near a spike | added at the end of the step |
+| `refractory_input` of `aeif_psc_delta` | gives NaN | decays with C_m / g_L until the refractory period ends |
+| `aeif` with `Delta_T` = 0 | resets after whichever substep crosses V_th | the same, but the substeps differ under synaptic input |
+| `aeif` with `V_peak` a few `Delta_T` above `V_th` | resets after whichever substep crosses V_peak | resets at the crossing |
+| `aeif` with a steep upstroke, as for `Delta_T` = 0.5 | can become unstable | fires once the rest of the upstroke would take under 10 ns |
+| `hh_psc_alpha` at exactly -55 or -40 mV | divides 0 by 0 | takes the limit |
+| `I_syn` of `iaf_psc_exp_multisynapse` | can be recorded | add up `I_syn_1`, `I_syn_2`, ... |
+"""  # noqa: E501
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(_shown, value))}]"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _row(name: str, quantity: Quantity) -> str:
+    rules = {"above": quantity.above, "at least": quantity.least, "at most": quantity.most}
+    notes = [f"{rule} {bound:g}" for rule, bound in rules.items() if math.isfinite(bound)]
+    notes += ["a multiple of dt"] * quantity.on_grid + ["one for each receptor"] * quantity.listed
+    meaning = "; ".join([quantity.meaning, *notes])
+    return f"| `{name}` | {quantity.role} | {_shown(quantity.default)} | {quantity.unit} | {meaning} |"
+
+
+def _paragraphs(model: type[Model]) -> list[str]:
+    """Its own description, then the equations of the class that it has them from."""
+    own, *inherited = (inspect.cleandoc(base.__doc__ or "") for base in model.__mro__)
+    return "\n\n".join([own, *(text for text in inherited if "/dt" in text)]).split("\n\n")
+
+
+def _section(model: type[Model]) -> Iterator[str]:
+    yield f"### {model.name}\n"
+    for paragraph in _paragraphs(model):
+        is_equation = "/dt" in paragraph and not paragraph.endswith(".")
+        yield f"    {paragraph}\n" if is_equation else f"{paragraph}\n"
+    yield "| Name | Role | Default | Unit | Meaning |\n|---|---|---|---|---|"
+    for role in ("parameter", "state"):
+        yield from (_row(name, quantity) for name, quantity in model.public.items() if quantity.role == role)
+    yield ""
+    if model.orderings:
+        yield f"It needs {' and '.join('`' + ' '.join(rule) + '`' for rule in model.orderings)}.\n"
+    if issubclass(model, Neuron):
+        ports = (model.quantities[name] for name in model.having("port"))
+        yield f"Input: {'; '.join(f'{port.meaning} ({port.unit})' for port in ports)}.\n"
+
+
+def page() -> str:
+    models = [MODELS[name].specialised({}, name) for name in sorted(MODELS)]
+    groups: dict[str, list[type[Model]]] = {
+        "Neurons": [model for model in models if issubclass(model, Neuron)],
+        "Devices": [model for model in models if not issubclass(model, Neuron)],
+        "Plastic synapses": list(SYNAPSES.values()),
+    }
+    lines = [INTRODUCTION]
+    for title, group in groups.items():
+        lines += [f"## {title}\n", ", ".join(f"[`{model.name}`](#{model.name})" for model in group) + "\n"]
+        lines += [line for model in group for line in _section(model)]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    sys.stdout.buffer.write(page().encode())
