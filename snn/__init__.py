@@ -48,6 +48,8 @@ _LAZY = {"load": "snn.recording.load", "plan": "snn.planning.plan", "validate": 
 
 
 def __getattr__(name: str) -> _Any:
+    if name == "analysis":
+        return _import_module("snn.analysis")
     if name not in _LAZY:
         raise AttributeError(f"module 'snn' has no attribute {name!r}")
     return getattr(_import_module(_LAZY[name]), name)

@@ -90,55 +90,61 @@ def pass_row(rule: Rule, row: RowState, step: i64, multiplicity: u32) -> tuple[i
     return previous, trace, factor
 
 
-def potentiated(
-    m: Machine, rule: Rule, cell: u32, weight: f32, since: i64, arrival: i64, trace: f32
-) -> tuple[f32, i32]:
-    """Pairs the last presynaptic spike with the target's spikes after `since` up to `arrival`.
+def faded(trace: f32, elapsed: f32, fading: f32) -> f32:
+    return flushed(trace * exp(-elapsed * fading))
 
-    Also gives the target's last spike before `arrival`, or -1.
+
+def changed(rule: Rule, method: i32, weight: f32, trace: f32) -> f32:
+    return flushed(apply(rule.model, method, rule.values, weight, trace))
+
+
+def look_back(m: Machine, cell: u32, since: i64, arrival: i64, trace: f32) -> tuple[i32, i32]:
+    """Finds two of a target's spikes, or -1 for each: the first that may pair with a presynaptic one that
+    arrived at `since` and left `trace`, and the last before `arrival`.
     """
     history, oldest, before = m.history, i32(-1), i32(-1)
     at, floor = m.latest[cell], min(since, arrival - 1) if trace > 0 else arrival - 1
     while at >= 0 and history[at].step > floor:
         before = at if before < 0 and history[at].step < arrival else before
         oldest, at = at, history[at].previous
-    while trace > 0 and oldest >= 0 and history[oldest].step <= min(arrival, since + rule.memory):
-        left = trace * exp(-f32(history[oldest].step - since) * rule.fading)
-        for _ in range(history[oldest].count if history[oldest].step > since else 0):
-            weight = flushed(apply(rule.model, POTENTIATE, rule.values, weight, flushed(left)))
-        oldest = history[oldest].next
-    return weight, before if before >= 0 else at
+    return oldest if trace > 0 and since < arrival else -1, before if before >= 0 else at
+
+
+def pairs(m: Machine, rule: Rule, at: i32, since: i64, arrival: i64) -> bool:
+    """Whether the target's spike `at`, which is after `since`, potentiates the synapse."""
+    return at >= 0 and m.history[at].step <= min(arrival, since + rule.memory)
+
+
+def amount_of(family: Family, total: Cell, multiplicity: u32) -> Cell:
+    """A target that ignores weights counts the spikes instead."""
+    return total if family.scale else Cell(family.amount) * Cell(multiplicity)
 
 
 def transmit(
-    m: Machine,
-    family: Family,
-    rule: Rule,
-    index: i64,
-    step: i64,
-    multiplicity: u32,
-    previous: i64,
-    trace: f32,
+    m: Machine, family: Family, rule: Rule, index: i64, step: i64, multiplicity: u32, previous: i64, trace: f32,
     factor: f32,
-) -> Cell:
-    """Updates one synapse for a spike, as NEST does, and gives what it adds to its cell."""
+) -> Cell:  # fmt: skip
+    """Updates one synapse for a spike, as NEST does, and gives what it adds to its cell. A GPU thread calls this."""
     weight, total = m.synapses.weights[index], Cell(0)
     if not rule.learns:
-        total = in_units(weight * factor, family.scale)
-    else:
-        word = m.synapses.words[index]
-        cell, delay, post_trace = cell_of(m.synapses, word), i64(delay_of(m.synapses, word)), 0.0
-        weight, before = potentiated(m, rule, cell, weight, previous - delay, step - delay, trace)
-        if before >= 0:
-            spike = m.history[before]
-            post_trace = flushed(spike.trace * exp(-f32(step - delay - spike.step) * m.fadings[cell]))
-        for _ in range(multiplicity):
-            weight = flushed(apply(rule.model, DEPRESS, rule.values, weight, post_trace))
-            total += in_units(weight, family.scale)
-        m.synapses.weights[index] = weight
-        if not abs(weight) <= rule.limit:
-            m.report[0].runaway = family.first_source + 1
-    return total if family.scale else Cell(family.amount) * Cell(multiplicity)
+        return amount_of(family, in_units(weight * factor, family.scale), multiplicity)
+    word = m.synapses.words[index]
+    cell, delay, post_trace = cell_of(m.synapses, word), i64(delay_of(m.synapses, word)), 0.0
+    at, before = look_back(m, cell, previous - delay, step - delay, trace)
+    while pairs(m, rule, at, previous - delay, step - delay):
+        spike = m.history[at]
+        for _ in range(spike.count):
+            weight = changed(rule, POTENTIATE, weight, faded(trace, spike.step + delay - previous, rule.fading))
+        at = spike.next
+    if before >= 0:
+        post_trace = faded(m.history[before].trace, step - delay - m.history[before].step, m.fadings[cell])
+    for _ in range(multiplicity):
+        weight = changed(rule, DEPRESS, weight, post_trace)
+        total += in_units(weight, family.scale)
+    m.synapses.weights[index] = weight
+    if not abs(weight) <= rule.limit:
+        m.report[0].runaway = family.first_source + 1
+    return amount_of(family, total, multiplicity)
 
 
 def remember(m: Machine, cohort: Cohort, index: u32, step: i64, spikes: u32) -> None:

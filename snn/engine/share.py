@@ -34,7 +34,7 @@ class Share:
         generators: Generators, is_sent: NDArray[np.bool_], stretch: int,
     ) -> None:  # fmt: skip
         self.device, self.layout, keeper = device, layout, device if level >= 2 else host
-        self.host = host
+        self.host, self._stale, self._stale_drives = host, False, False
         self.edited: set[int] = set()  # the numbers of the families whose weights have been set
         self.loads: dict[str, list[float]] = {}  # what that has made of `Inlet.loads`, under "<pre> <post>"
         began = time.perf_counter()
@@ -77,6 +77,9 @@ class Share:
     def refresh(self) -> None:
         """Points the step loop at the current parameters."""
         cohorts, device = [], self.device
+        if self._stale_drives:
+            self.drives.refresh()
+        self._stale = self._stale_drives = False
         for population, neurons in self.neurons.items():
             cohort, families = neurons.cohort(), self.layout.families_of.get(population, range(0))
             cohort["first_drive"], cohort["first_current"], cohort["stop_drive"] = self.drives.spans[neurons.part]
@@ -94,12 +97,18 @@ class Share:
         )
 
     def update(self, population: Population, values: Mapping[str, Any]) -> None:
-        """Takes new values for its neurons, or notes that a generator has new ones."""
+        """Takes new values for its neurons, or notes that a generator has new ones. Call `ready` before a launch."""
         if population in self.neurons:
             self.neurons[population].update(values)
         else:
-            self.drives.refresh()
-        self.refresh()
+            self._stale_drives = True
+        self._stale = True
+
+    def ready(self) -> Stepper:
+        """The stepper, with all updates in force."""
+        if self._stale:
+            self.refresh()
+        return self.stepper
 
     def find(self, pre: Nodes, post: Nodes) -> NDArray[np.void]:
         """The connections that end on this rank, as `FOUND`. Those of drives have the family -1."""

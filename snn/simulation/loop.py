@@ -156,7 +156,7 @@ class Loop:
         share, logged = self._rank.share, []
         while share:
             scheduled = self._rank.generators.packets(share.stepper.now, end, base)
-            share.stepper.start(
+            share.ready().start(
                 end, base, [*arrivals, (scheduled, base)], settle=settle, log_all=end > self._log_all_from
             )
             if meanwhile:
