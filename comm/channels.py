@@ -20,8 +20,6 @@ class Channel(Protocol):
 
     def complete(self) -> Packets: ...
 
-    def close(self) -> None: ...
-
 
 class PointToPoint:
     """One message to each neighbour, empty or not. Its length is found by probing, so any length will do."""
@@ -48,9 +46,6 @@ class PointToPoint:
         self._mpi.Request.Waitall(self._sends)
         return arrived
 
-    def close(self) -> None:
-        pass
-
 
 class Collective:
     """One gather of equal parts, each a count and its packets, with zeros after them.
@@ -59,12 +54,8 @@ class Collective:
     see all counts: they agree on a second gather if a part was too small, and on the next part's size.
     """
 
-    def __init__(self, comm: Any, members: list[int], allocate: Allocate) -> None:
-        everyone = comm.Get_group()
-        group = everyone.Incl(members)
-        self._comm, self._allocate, self._room = comm.Create_group(group), allocate, SPARE
-        group.Free()
-        everyone.Free()
+    def __init__(self, comm: Any, allocate: Allocate) -> None:
+        self._comm, self._allocate, self._room = comm, allocate, SPARE
 
     def post(self, outgoing: list[Packets]) -> None:
         (self._mine,) = outgoing
@@ -88,6 +79,3 @@ class Collective:
             self._comm.Allgatherv(self._mine[room:], (arrived[len(self._arrived) :], left))
         self._room = max(int(largest * HEADROOM) + SPARE, room * 7 // 8)
         return arrived
-
-    def close(self) -> None:
-        self._comm.Free()

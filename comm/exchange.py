@@ -6,6 +6,7 @@ from typing import Any
 from snn.comm.channels import Allocate, Channel, Collective, PointToPoint
 from snn.comm.outbox import Outbox
 from snn.comm.stand_in import StandIn
+from snn.comm.world import World
 from snn.packets import Arrivals, Packets
 
 
@@ -18,15 +19,15 @@ class Exchange:
         self.count = self.bytes_sent = self.bytes_received = 0
         self._channels: list[tuple[Channel, slice]] = []
         self._stand_in: StandIn | None = None
-        self._comm: Any = None
 
-    def connect(self, comm: Any, senders: list[int], allocate: Allocate) -> None:
+    def connect(self, world: World, senders: list[int], allocate: Allocate) -> None:
         """All ranks call this together, once they have built their shares."""
-        self._comm, receivers = comm.Dup(), self._outbox.neighbours
+        everyone, receivers = world.comm_of(tuple(range(world.size))), self._outbox.neighbours
         if receivers or senders:
-            self._channels.append((PointToPoint(self._comm, receivers, senders, allocate), slice(len(receivers))))
+            self._channels.append((PointToPoint(everyone, receivers, senders, allocate), slice(len(receivers))))
         for place, group in enumerate(self._outbox.groups, len(receivers)):
-            self._channels.append((Collective(self._comm, group.members.tolist(), allocate), slice(place, place + 1)))
+            channel = Collective(world.comm_of(tuple(group.members.tolist())), allocate)
+            self._channels.append((channel, slice(place, place + 1)))
 
     def pretend(self, stand_in: StandIn) -> None:
         self._stand_in = stand_in
@@ -60,7 +61,4 @@ class Exchange:
         return arrivals
 
     def close(self) -> None:
-        for channel, _ in self._channels:
-            channel.close()
-        if self._comm is not None:
-            self._comm.Free()
+        self._channels, self._stand_in = [], None

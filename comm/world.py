@@ -21,6 +21,7 @@ class World:
         self.size: int = self.comm.size if self.comm else 1
         self.host = socket.gethostname()
         self.seconds_waited = 0.0
+        self._comms: dict[tuple[int, ...], Any] = {}
         cores = usable_cores()
         on_node = {self.rank: cores}
         if self.comm:
@@ -39,6 +40,19 @@ class World:
     def cores(self) -> int:
         """How many threads this rank can keep busy without taking cores from the others on its node."""
         return max(1, min(self._fair_cores, core_limit() or self._fair_cores))
+
+    def comm_of(self, members: tuple[int, ...]) -> Any:
+        """A communicator for spikes, which all its members ask for together.
+
+        Simulations share it, since none leaves a message on its way and MPI has only about 2000 to give.
+        """
+        if members not in self._comms:
+            everyone = self.comm.Get_group()
+            group = everyone.Incl(members)
+            self._comms[members] = self.comm.Create_group(group)
+            group.Free()
+            everyone.Free()
+        return self._comms[members]
 
     def allgather(self, value: Any) -> list[Any]:
         if not self.comm:

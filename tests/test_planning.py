@@ -84,7 +84,7 @@ def close_to(measured):
 def test_plan_is_within_a_tenth_of_a_dry_run(name):
     build, ranks, exchange = NETWORKS[name]
     net = build()
-    plan = snn.plan(net, ranks, backend="cpu", exchange=exchange)
+    plan = snn.plan(net, ranks, backend="cpu", exchange=exchange, threads=1)
     for level in plan.levels:
         options = {"backend": "cpu", "threads": 1, "exchange": exchange, "memory_level": level.memory_level}
         infos = [dry_run(net, ranks, rank, **options).info for rank in (range(ranks) if ranks < 8 else [0])]

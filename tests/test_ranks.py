@@ -70,6 +70,12 @@ def observe():
     seen["overlapped"] = outcome(net, overlap=True)
     seen["cores"] = world_of().cores
 
+    first, second = (snn.Simulation(net, backend="cpu", threads=1, overlap=overlap) for overlap in (True, False))
+    for _ in range(3):
+        first.run(10.0)
+        second.run(10.0)
+    seen["first of two"], seen["second of two"] = {"digest": first.digest}, {"digest": second.digest}
+
     # One rank after another builds while the rest wait, so any exchange of messages would never end.
     seen["calls"] = []
     for turn in range(everyone.size):
@@ -107,7 +113,7 @@ def test_both_exchanges_and_small_groups_work_in_one_network(seen):
     unplaced = islands()
     for population in unplaced.populations:
         population.ranks = None
-    ways = ("auto", "point-to-point", "collective", "replayed", "overlapped")
+    ways = ("auto", "point-to-point", "collective", "replayed", "overlapped", "first of two", "second of two")
     assert {rank[way]["digest"] for rank in seen for way in ways} == {outcome(unplaced)["digest"]}
 
 

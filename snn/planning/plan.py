@@ -7,6 +7,7 @@ from typing import Any
 from rich.filesize import decimal as readable
 
 from snn.comm.stand_in import MOST_RANKS, DryRun
+from snn.comm.world import World
 from snn.connectivity.images import LEVELS
 from snn.description.network import Network
 from snn.engine.strategy import Gpu
@@ -87,8 +88,11 @@ class Plan:
                     "yes" if level.fits else "no",
                     f"{level.fewest_ranks:,}" if level.fewest_ranks else "none",
                 ]
+        notes = ["", "A dry run on a CPU has other kernels. To compare with one, plan for the cpu backend."] * (
+            self.backend == "cuda"
+        )
         rows = [f"{level:<5}" + "".join(f"{cell:>14}" for cell in cells) for level, *cells in table]
-        return "\n".join([*(f"{label:<10}{fact}" for label, fact in facts.items()), "", *rows])
+        return "\n".join([*(f"{label:<10}{fact}" for label, fact in facts.items()), "", *rows, *notes])
 
 
 def plan(
@@ -99,12 +103,13 @@ def plan(
     backend: str = "cuda",
     exchange: str = "auto",
     rate: float = DryRun.rate,
-    threads: int = 1,
+    threads: int | None = None,
 ) -> Plan:
     """The memory and traffic of a job of `ranks` ranks, if all neurons fire at `rate` Hz. Nothing is allocated.
 
     `gpu_memory` is in bytes, or a text such as "64GB". The cuda backend is planned for an H100's choice of
-    kernel, and needs no GPU here. `threads` counts only for the cpu backend.
+    kernel, and needs no GPU here. `threads` counts only for the cpu backend, and is by default what a
+    dry run on this machine would take.
     """
     if not isinstance(network, Network):
         raise InputError(f"plan needs a Network, not {network!r:.80}.")
@@ -112,7 +117,7 @@ def plan(
     gpu = Gpu() if one_of(backend, ("cuda", "cpu"), "backend") == "cuda" else None
     memory = None if gpu_memory is None else byte_count(gpu_memory, "plan: GPU memory")
     room = max(1, (memory or 0) - (CONTEXT_BYTES if gpu else 0))
-    sizing = Sizing(network, Options(exchange=exchange), gpu, whole(threads, "plan: threads", least=1), rate)
+    sizing = Sizing(network, Options(exchange=exchange, threads=threads), gpu, World().cores, rate)
     levels = []
     for level in LEVELS:
         footprint = sizing.footprint(ranks, level)

@@ -90,7 +90,7 @@ class Rank:
             heard, network = heard_ids(plan.routes, self.number), plan.network
             self.exchange.pretend(StandIn(dry_run, heard, plan.interval, network.seed, network.dt, self.device.staging))
         elif plan.interval:
-            self.exchange.connect(self.world.comm, plan.routes.senders_to(self.number), self.device.staging)
+            self.exchange.connect(self.world, plan.routes.senders_to(self.number), self.device.staging)
 
     def close(self) -> None:
         self.exchange.close()

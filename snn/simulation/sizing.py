@@ -22,6 +22,7 @@ from snn.simulation.options import Options
 
 NEURON_BYTES = 2000  # about what a neuron takes with its buffers; only for choosing the ranks to look at
 RUNNERS_UP = 4
+LOOK_BACK = 4
 UNEVEN = 3  # memory falls as 1 / ranks to within this factor: weights may become stored, and groups are kept whole
 
 Load = Callable[[Footprint], float]  # the share of a rank's memory that a footprint takes
@@ -76,7 +77,9 @@ class Sizing:
         while enough - too_few > 1:
             middle = (too_few + enough) // 2
             too_few, enough = (middle, enough) if load_at(middle) > 1 else (too_few, middle)
-        return enough
+        # Groups of populations pack better on some numbers of ranks than on slightly more.
+        fewer = range(max(least, enough - LOOK_BACK), too_few)
+        return next((ranks for ranks in fewer if load_at(ranks) <= 1), enough)
 
     def _suspects(self, plan: Blueprint) -> list[int]:
         neurons, synapses, given, random, rows = np.zeros((5, plan.placement.ranks))

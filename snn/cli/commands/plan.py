@@ -23,7 +23,7 @@ def plan(
     backend: Annotated[str, typer.Option(help="cuda, which needs no GPU here, or cpu.")] = "cuda",
     exchange: Annotated[str, typer.Option(help="auto, point-to-point or collective.")] = "auto",
     rate: Annotated[float, typer.Option(metavar="HZ", help="Mean firing rate, for the traffic.")] = DryRun.rate,
-    threads: Annotated[int, typer.Option(help="Threads of each rank, on the cpu backend.")] = 1,
+    threads: Annotated[int | None, typer.Option(help="Threads of each rank, on the cpu backend.")] = None,
     state: networks.State = None,
     data: networks.Data = None,
     neuron_scale: networks.NeuronScale = None,
