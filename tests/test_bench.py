@@ -91,9 +91,9 @@ def test_a_case_that_fails_loses_nothing_else(trials, tmp_path, monkeypatch):
 def test_no_result_is_overwritten_unasked(trials, tmp_path, existing):
     (tmp_path / existing).write_text("mine")
     with pytest.raises(snn.InputError, match="--overwrite"):
-        bench(tmp_path / "b.json")
+        bench(tmp_path / "b.json", "--backend", "cpu")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"] and not trials
-    assert bench(tmp_path / "b.json", "balanced", "--overwrite")[1]["cases"]
+    assert bench(tmp_path / "b.json", "balanced", "--backend", "cpu", "--overwrite")[1]["cases"]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_no_result_is_overwritten_unasked(trials, tmp_path, existing):
         ("b.json", ["--size", 0], "--size"),
         ("b.json", ["--size", 2], "--size"),
         ("b.json", ["--backend", "gpu"], "backend"),
-        ("missing/b.json", [], "cannot be written"),
+        ("missing/b.json", ["--backend", "cpu"], "cannot be written"),
     ],
 )
 def test_bad_input_is_refused_before_any_trial(trials, tmp_path, output, arguments, message):

@@ -4,17 +4,26 @@ import json
 import sys
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from snn.backends.choice import BACKENDS
 from snn.bench.setting import Setting
 from snn.bench.suite import CASES, claim, plot_path, run_cases
+from snn.bench.trial import run_python
 from snn.cli import networks
 from snn.cli.commands.info import describe, hardware, software
 from snn.comm.launch import may_have_company
 from snn.comm.world import World
 from snn.errors import InputError, one_of, real
+
+
+def _hardware(backend: str) -> dict[str, Any]:
+    """Another process looks at the GPU: one in exclusive mode could not be used while this one held it."""
+    if backend == "cpu":
+        return hardware(World(), backend)
+    return dict(json.loads(run_python("-m", "snn", "info", "--json", "--backend", backend, variables={}))["ranks"][0])
 
 
 def bench(
@@ -34,9 +43,9 @@ def bench(
         raise InputError(f"--size must be at most 1, not {size:g}.")
     if may_have_company():
         raise InputError("snn bench starts its own ranks. Start it as one process.")
-    world, output = World(), output or Path(time.strftime("bench-%Y%m%d-%H%M%S.json"))
-    mine = hardware(world, backend)
-    setting = Setting(mine["backend"], world.cores, mine["free_bytes"], data and data.expanduser().resolve(), size)
+    output = output or Path(time.strftime("bench-%Y%m%d-%H%M%S.json"))
+    mine = _hardware(one_of(backend, BACKENDS, "backend"))
+    setting = Setting(mine["backend"], mine["threads"], mine["free_bytes"], data and data.expanduser().resolve(), size)
     claim(output, names, overwrite)
 
     def show(line: str) -> None:

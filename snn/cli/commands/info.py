@@ -3,7 +3,9 @@
 import json
 import platform
 from importlib import metadata
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from snn.backends.choice import choose_device, count_gpus
 from snn.backends.cpu import Cpu
@@ -19,7 +21,7 @@ def software() -> dict[str, str]:
     return {"snn": __version__, "python": platform.python_version()} | libraries
 
 
-def hardware(world: World, backend: str = "auto") -> dict[str, Any]:
+def hardware(world: World, backend: str) -> dict[str, Any]:
     """This rank's."""
     device = choose_device(backend, world.local_rank, 1)
     try:
@@ -53,9 +55,9 @@ def describe(versions: dict[str, str], ranks: list[dict[str, Any]]) -> str:
     return "\n".join(lines)
 
 
-def info(as_json: Json = False) -> None:
+def info(backend: Annotated[str, typer.Option(help="auto, cuda or cpu.")] = "auto", as_json: Json = False) -> None:
     """Show the backend, the GPU and the MPI library of each rank."""
     world = world_of()
-    ranks = world.check_in("show what it has", hardware(world))
+    ranks = world.check_in("show what it has", hardware(world, backend))
     if world.rank == 0:
         print(json.dumps({"software": software(), "ranks": ranks}) if as_json else describe(software(), ranks))
