@@ -5,8 +5,10 @@ import pytest
 from scipy.integrate import solve_ivp
 
 import snn.nestgpu as ngpu
+from snn.engine.run_source import Variant, run_source
 from snn.nestgpu.catalogue import SPECS
 from tests.nestgpu import ALL, changes, generator, kernel, record, spike_times  # noqa: F401
+from tests.nvrtc import compile_for
 
 EXCITED, INHIBITED = [5.0, 12.0, 13.0, 40.0, 41.0, 42.0, 43.0], [20.0, 44.0, 60.0]
 TIME = 80.0
@@ -225,3 +227,32 @@ def test_poisson_input_has_its_rate_between_start_and_stop():
     assert (times[0], times[-1]) == (3.1, 103.0)
     assert [counts[:500].mean(), counts[:500].var(), counts[500:].mean()] == pytest.approx([20, 20, 40], rel=0.15)
     assert abs(np.corrcoef(counts[:500].T)[0, 1]) < 0.15
+
+
+# ---- On a GPU ----
+
+
+def test_a_gpu_gives_the_cpus_bits(cuda):
+    def run(backend):
+        ngpu.ResetKernel()
+        ngpu.SetKernelStatus({"backend": backend, "verbosity_level": 0})
+        drive = ngpu.CreatePoissonGenerator(1, 20_000.0)
+        groups = [ngpu.Create(name, 5, 2) for name in ("aeif_cond_beta_multisynapse", "izhikevich_psc_exp_2s")]
+        for group in groups:
+            ngpu.Connect(drive, group, ALL, {"weight": 0.5, "delay": 0.2})
+            ngpu.Connect(groups[0], group, ALL, {"weight": 1.0, "delay": 0.3})
+        table = record([*groups[0], *groups[1]], "V_m", "spike")
+        ngpu.Simulate(15.0)
+        return table()
+
+    on_cpu = run("cpu")
+    assert on_cpu[:, 2::2].any(axis=0).all()
+    np.testing.assert_array_equal(run(cuda), on_cpu)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, spec in SPECS.items() if spec.ports != 0])
+def test_each_model_compiles_for_a_real_gpu(name):
+    pytest.importorskip("cuda.bindings.nvrtc")
+    models = tuple(dict.fromkeys(SPECS[name].model(3, unit) for unit in (1.0, 0.5)))
+    assert 0 < compile_for(run_source(Variant(models)), "sm_80")["registers"] <= 64
