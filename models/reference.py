@@ -45,7 +45,7 @@ a spike that falls very near the end of a step can get the neighbouring stamp.
 
 | Case | NEST | Here |
 |---|---|---|
-| Input to `aeif_psc_delta` | added after the solver's first substep, which is shorter than dt near a spike | added at the end of the step |
+| Input to `aeif_psc_delta` | lands after the solver's first substep, which is shorter than dt near a spike | the same, but those substeps differ |
 | `refractory_input` of `aeif_psc_delta` | gives NaN | decays with C_m / g_L until the refractory period ends |
 | `aeif` with `Delta_T` = 0 | resets after whichever substep crosses V_th | the same, but the substeps differ under synaptic input |
 | `aeif` with `V_peak` a few `Delta_T` above `V_th` | resets after whichever substep crosses V_peak | resets at the crossing |

@@ -199,7 +199,7 @@ def alone(name, span, variable="V_m", weight=1.0, **values):
 
 
 def test_a_delta_input_lands_at_the_end_of_its_step():
-    """NEST adds it after its solver's first substep, so here the oracle is the equation."""
+    """Below the upstroke, that is. Within it, input lands after the first substep, which no two solvers share."""
 
     def slopes(_, y):
         potential, w = y
@@ -211,6 +211,22 @@ def test_a_delta_input_lands_at_the_end_of_its_step():
     jumped = solve((0, 2), [-70.6, 0]).y[:, -1] + [1, 0]
     expected = solve((2, 50), jumped, t_eval=np.arange(20, 501) / 10).y[0]
     np.testing.assert_allclose(alone("aeif_psc_delta", 50.0, I_e=500.0)[1][19:], expected, rtol=0, atol=2e-4)
+
+
+def test_an_upstroke_swallows_delta_input_as_in_nest(nest):
+    values = {"V_m": -45.0, "I_e": 800.0}
+    (time,) = alone("aeif_psc_delta", 1.9, weight=0.0, **values)[0]
+    node = nest.Create("aeif_psc_delta", params=values)
+    source = nest.Create("spike_generator", params={"spike_times": [0.1]})
+    nest.Connect(source, node, syn_spec={"weight": 5.0, "delay": time - 0.1})
+    nest.Simulate(time)
+    net = snn.Network()
+    neuron = net.create("aeif_psc_delta", **values)
+    net.connect(net.create("spike_generator", spike_times=[0.1]), neuron, weight=5.0, delay=time - 0.1)
+    with snn.Simulation(net, backend="cpu") as sim:
+        sim.run(time)
+        assert sim.get(neuron, "V_m") == pytest.approx(node.V_m, abs=0.2)
+    assert node.V_m < -59
 
 
 def test_refractory_input_counts_afterwards():

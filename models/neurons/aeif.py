@@ -18,6 +18,8 @@ from snn.models.solver import Integrated, variable
 from snn.portable.maths import exp
 
 LAST_MOMENT = 1e-5  # ms; a potential that will be infinite this soon has reached V_peak
+FINEST = 1e-8  # tolerance; below it, rounding to float32 is the larger error
+POTENTIAL_SCALE = 100.0  # mV
 
 
 class Adaptive(Integrated):
@@ -40,7 +42,7 @@ class Adaptive(Integrated):
     b = parameter(80.5, "pA", "growth of w at a spike")
     tau_w = parameter(144.0, "ms", "time constant of adaptation", above=0)
     I_e = parameter(0.0, "pA", "constant input current")
-    gsl_error_tol = parameter(1e-6, "", "tolerance of the solver, raised to 1e-8 if it is less", above=0)
+    gsl_error_tol = parameter(1e-6, "", "tolerance of the solver, as far as float32 allows", above=0)
     V_m = variable(-70.6, "mV", "membrane potential")
     w = variable(0.0, "pA", "adaptation current")
     refractory = state(0.0, "steps", "refractory time left, with the step that is under way", hidden=True)
@@ -48,7 +50,7 @@ class Adaptive(Integrated):
     bursts = True
 
     def prepare(self, dt: float) -> None:
-        self.tolerance = np.maximum(self.gsl_error_tol, 1e-8)
+        self.tolerance = np.maximum(self.gsl_error_tol, FINEST)
         self.elastance, self.rate_w, self.onset = 1 / self.C_m, 1 / self.tau_w, self.g_L * self.Delta_T
         self.sharpness = (self.onset > 0) / np.where(self.onset > 0, self.Delta_T, 1)
         # From here on the upstroke takes no time, and following it would overflow.
@@ -127,23 +129,35 @@ class AeifCondBetaMultisynapse(BetaReceptors, Adaptive):
 
 
 class AeifPscDelta(Adaptive):
-    """Adaptive exponential neuron whose potential jumps by the weight, at the end of the step in which it arrives."""
+    """Adaptive exponential neuron whose potential jumps by the weight."""
 
     name = "aeif_psc_delta"
     refractory_input = switch(False, "whether input in the refractory period counts after it, decayed")
     deferred = state(0.0, "mV", "that input", hidden=True)
+    waiting = state(0.0, "mV", "input of this step that has not landed yet", hidden=True)
     jump = port("mV", "weights of both signs")
 
     def prepare(self, dt: float) -> None:
         super().prepare(dt)
+        # The substeps decide when input lands, so they must be as short as NEST's, whose tolerance is in mV.
+        self.tolerance = np.maximum(self.gsl_error_tol / POTENTIAL_SCALE, FINEST)
         self.leak, self.ceiling = dt * self.g_L / self.C_m, np.where(self.Delta_T > 0, self.V_peak, self.V_th)
 
-    def after_step(self) -> int:
+    def take_input(self) -> None:
         if self.refractory > 0:
-            self.deferred += self.refractory_input * self.jump * exp(-self.refractory * self.leak)
+            self.deferred += self.refractory_input * self.waiting * exp(-self.refractory * self.leak)
         else:
-            self.V_m += self.jump + self.deferred
+            self.V_m += self.waiting + self.deferred
             self.deferred = 0.0
-        fires = self.fire_at(self.ceiling)
-        super().after_step()
-        return fires
+        self.waiting = 0.0
+
+    def before_step(self) -> int:
+        self.waiting = self.jump
+        if self.V_m >= self.peak:
+            self.take_input()
+        return super().before_step()
+
+    def after_substep(self) -> int:
+        """As in NEST, input lands after the first substep, so that a spike which is under way swallows it."""
+        self.take_input()
+        return self.fire_at(self.peak if self.time_left > 0 else self.ceiling)
