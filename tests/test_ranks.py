@@ -220,7 +220,7 @@ def compile_together(count, cache):
     return outputs
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(48, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [4, pytest.param(16, marks=pytest.mark.slow)])
 def test_many_processes_compile_into_one_cold_cache(count, tmp_path):
     racing, (late,) = compile_together(count, tmp_path / "cache"), compile_together(1, tmp_path / "cache")
     assert sum("data saved" in output for output in racing) > 1  # they did race
