@@ -23,10 +23,14 @@ from snn.description.tables import discrete_table, quantile_table
 from snn.errors import InputError
 
 LONGEST_ROW = 2**31 - 1
+MOST_KEPT_ITEMS = 1 << 23  # up to which the chunks of the first pass are kept for the second
 PADDING = 4  # the tile kernel reads whole groups of words
 
 
-def compile_construction(device: Device, layout: Layout) -> None:
+def compile_construction(device: Device, layout: Layout, by_delay: bool) -> None:
+    if layout.families and by_delay:
+        device.prepare(place.key_by_delay, layout.widths)
+        device.prepare(place.words_from_keys, layout.widths)
     if layout.families:
         device.prepare(draw)
         device.prepare(place.count_rows)
@@ -48,7 +52,9 @@ class Rows:
         self._drawer = Drawer(device, layout.seed, layout.dt, layout.least_delay, layout.delay_bits, layout.word_bits)
         # Two places to spare let one table hold first the counts, then the cursors, then the starts.
         table = keeper.zeros(layout.rows + 2, np.int64)
+        self._counted: list[tuple[Part, Chunk]] = []
         self.count = self._count(table)
+        device.trim()  # or lasting arrays would be cut from blocks of scratch, which could then never be freed
         self.stored_rows = sum(len(family.sources) for family in layout.families if family.storage == STORED)
         self.words = device.empty(self.count + PADDING, layout.widths.word.dtype)
         self.weights = device.empty(int(table[self.stored_rows + 1]) + PADDING, np.float32)
@@ -62,7 +68,7 @@ class Rows:
         self.starts = table[:-1]
         # Where each family's synapses are.
         self.spans = [range(int(table[f.first_row]), int(table[f.first_row + len(f.sources)])) for f in layout.families]
-        del self._drawer
+        del self._drawer, self._counted
 
     def _family(self, plan: FamilyPlan) -> Any:
         delays = {delay for projection in plan.projections for delay in (projection.shortest, projection.longest)}
@@ -122,7 +128,13 @@ class Rows:
     def _count(self, table: Buffer) -> int:
         total, xp = 0, self.device.xp
         for rows, counts in self._windows(table, 2):
-            for _, chunk in self._chunks(rows):
+            items = 0 if len(rows) == self.layout.rows else MOST_KEPT_ITEMS
+            for part, chunk in self._chunks(rows):
+                items += sum(len(slots.bounds) for _, slots in chunk.pieces)
+                if items < MOST_KEPT_ITEMS:
+                    self._counted.append((part, chunk))
+                else:
+                    self._counted.clear()
                 keys = self._drawer.keys(chunk, rows, with_delays=False)
                 self.device.launch(place.count_rows, len(keys), keys, self.layout.word_bits, counts, rows.start, work=0)
                 del keys
@@ -141,7 +153,7 @@ class Rows:
         stored = self.families[np.array(is_stored, bool)]
         held = device.upload(stored), device.upload(stored["first_row"])
         for rows, cursors in self._windows(table, 1):
-            for part, chunk in self._chunks(rows):
+            for part, chunk in self._counted or self._chunks(rows):
                 keys, given = self._sorted(chunk, rows)
                 batch = place.Batch.new(
                     keys=device.address(keys), count=len(keys), given=device.address(given),
@@ -188,7 +200,7 @@ class Rows:
 
     def _sort_rows_by_delay(self, starts: Any, stored: bool) -> None:
         device, layout, span, rows = self.device, self.layout, slice(starts[0], starts[-1]), len(starts) - 1
-        keys = device.empty(int(starts[-1] - starts[0]), np.uint64)
+        keys = device.scratch(int(starts[-1] - starts[0]))
         lanes = device.lanes(rows, len(keys))
         device.launch(
             place.key_by_delay, rows * lanes, self.record, device.upload(starts), lanes,

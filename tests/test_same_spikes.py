@@ -13,6 +13,7 @@ from snn.backends.cpu import Cpu
 from snn.connectivity import layout
 from snn.engine import stepper
 from snn.models.networks import microcircuit
+from snn.simulation import blueprint
 from tests.jobs import on_ranks
 from tests.random_networks import EVERY_MODEL, LINEAR, simulate
 
@@ -55,6 +56,22 @@ def test_gpu_kernels(cuda, kernel, plastic):
     for seed in (2, 8, 9, 11):  # their rings fit the shared memory of the emulator's three blocks
         options = {"backend": cuda, "kernel": kernel, "memory_level": seed % 4, "weights": "derived"}
         assert simulate(seed, LINEAR, plastic, stops=(0.1, 12.3), **options) == reference(seed, LINEAR, plastic)
+
+
+@pytest.mark.parametrize("cache_bytes", [1, 1 << 30])
+def test_the_queue_with_long_rows_and_only_filtered_input(cuda, cache_bytes, monkeypatch):
+    """A small cache makes for a ring of one slot."""
+    choose = blueprint.for_gpu
+    monkeypatch.setattr(
+        blueprint, "for_gpu", lambda layout, gpu, *rest: choose(layout, gpu._replace(cache_bytes=cache_bytes), *rest)
+    )
+    digests = set()
+    for options in ({"backend": "cpu"}, {"backend": cuda, "kernel": "queue", "weights": "derived"}):
+        with snn.Simulation(microcircuit(0.1), **options) as sim:
+            sim.run(4.7), sim.run(15.3)
+            digests.add(sim.digest)
+    assert sim._rank.strategy.slots == (1 if cache_bytes == 1 else 2)
+    assert len(digests) == 1
 
 
 def test_every_model_in_one_network(cuda):

@@ -17,6 +17,11 @@ def _translated(kernel: Kernel, widths: Widths) -> tuple[str, tuple[Type, ...]]:
     return kernel_text(kernel, widths), Program(widths).add(kernel).takes[1:]
 
 
+def by_value(record: NDArray[Any]) -> NDArray[Any]:
+    """CuPy passes an array of one element by value. As plain bytes, it does not spell out every field each time."""
+    return record.view(f"V{record.itemsize}")
+
+
 class Cuda(Device):
     backend = "cuda"
     chunk = 1 << 27  # 1 GiB of keys; sorting them takes as much again
@@ -35,6 +40,7 @@ class Cuda(Device):
         self.block = gpu.attributes["MaxThreadsPerBlock"]
         self.shared_bytes = gpu.attributes["MaxSharedMemoryPerBlockOptin"]
         self.cache_bytes = gpu.attributes["L2CacheSize"]
+        self._largest = 0  # the longest scratch array since the pool was trimmed
         self._kernels: dict[tuple[Kernel, Widths], Any] = {}
 
     def compile(self, text: str, name: str, *, cooperative: bool = False) -> Any:
@@ -48,6 +54,13 @@ class Cuda(Device):
 
     def _read(self, buffer: Buffer) -> NDArray[Any]:
         return np.asarray(buffer.get())
+
+    def scratch(self, length: int) -> Buffer:
+        # CuPy's pool keeps each block that has become too small, so growing chunks would pile them up.
+        if length > self._largest:
+            self.trim()
+            self._largest = length
+        return super().scratch(length)
 
     def staging(self, length: int) -> NDArray[np.uint64]:
         import cupyx
@@ -71,8 +84,8 @@ class Cuda(Device):
         for argument, kind in zip(arguments, _translated(kernel, widths)[1], strict=True):
             if isinstance(kind, Pointer):
                 values.append(np.int64(self.address(argument)))
-            else:  # CuPy passes a NumPy array of one element by value
-                values.append(kind.dtype.type(argument) if isinstance(kind, Scalar) else argument)
+            else:
+                values.append(kind.dtype.type(argument) if isinstance(kind, Scalar) else by_value(argument))
         block = min(256, self.block)
         blocks = min(-(-count // block), self.multiprocessors * (self.block // 32))
         self.prepare(kernel, widths)((blocks,), (block,), tuple(values))
@@ -90,6 +103,7 @@ class Cuda(Device):
     def trim(self) -> None:
         self.xp.cuda.Device(self.number).synchronize()
         self.xp.get_default_memory_pool().free_all_blocks()
+        self._largest = 0
 
     def close(self) -> None:
         self.trim()

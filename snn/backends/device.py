@@ -59,6 +59,10 @@ class Device(ABC):
         values = self._read(buffer)
         return values.reshape(-1).view(record.dtype()) if record else values
 
+    def scratch(self, length: int) -> Buffer:
+        """Room for a chunk's keys."""
+        return self.empty(length, np.uint64)
+
     def staging(self, length: int) -> NDArray[np.uint64]:
         """Host memory that the device reads quickly. Keep it until the work that follows `write` is done."""
         return np.empty(length, np.uint64)

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from snn.backends.cpu import Cpu
-from snn.backends.cuda import Cuda
+from snn.backends.cuda import Cuda, by_value
 from snn.backends.numba_code import compiled
 from snn.connectivity.layout import Layout
 from snn.connectivity.synapses import DERIVED, STORED
@@ -84,4 +84,4 @@ class CudaLauncher:
         # Simulations of other sizes share the compiled kernel, and with it this limit.
         if self._kernel.max_dynamic_shared_size_bytes < self._shared:
             self._kernel.max_dynamic_shared_size_bytes = self._shared
-        self._kernel(*self._shape, (machine, launch), shared_mem=self._shared)
+        self._kernel(*self._shape, (by_value(machine), by_value(launch)), shared_mem=self._shared)

@@ -42,6 +42,15 @@ struct Segment {
 
 template <class T> struct alignas(16) Four { T values[4]; };
 
+// Synapses are read once. Where the ring lives in the L2 cache, they are marked to leave it first.
+template <class T> PORTABLE Four<T> load_four(const T* first) {
+  if (STRATEGY == TILE) return *(const Four<T>*)first;
+  union { Four<T> four; uint4 parts[sizeof(T) / 4]; } loaded;
+#pragma unroll
+  for (u32 k = 0; k < sizeof(T) / 4; k++) loaded.parts[k] = __ldcs((const uint4*)first + k);
+  return loaded.four;
+}
+
 // `group` threads share a segment and load four synapses each at a time. The loads are aligned, so they
 // may reach a little past either end, where the arrays are padded.
 template <int STORAGE>
@@ -52,29 +61,32 @@ PORTABLE void deliver_segment(Machine* m, const Ring& ring, Family* family, cons
   const Cell times = segment.multiplicity, constant = (Cell)family->amount * times;
   const f32 scale = family->scale;
   for (u32 i = (threadIdx.x & (m->group - 1)) * 4; i < end; i += m->group * 4) {
-    const Four<Word> words = *(const Four<Word>*)(s->words + aligned + i);
+    const Four<Word> words = load_four(s->words + aligned + i);
     Four<f32> weights = {};
-    if (STORAGE == STORED) weights = *(const Four<f32>*)(s->weights + aligned + i);
+    if (STORAGE == STORED) weights = load_four(s->weights + aligned + i);
+#pragma unroll
+    for (u32 k = 0; k < 4; k++)  // before any atomic, which no later load could pass
+      if (STORAGE == DERIVED && i + k >= skip && i + k < end)
+        weights.values[k] = derived_weight(s, family, segment.key, s->words + segment.begin, segment.first + i + k - skip);
 #pragma unroll
     for (u32 k = 0; k < 4; k++) {
       if (i + k < skip || i + k >= end) continue;
       const Word word = words.values[k];
-      f32 weight = weights.values[k];
-      if (STORAGE == DERIVED)
-        weight = derived_weight(s, family, segment.key, s->words + segment.begin, segment.first + i + k - skip);
       atomic_add(ring.at(wrapped(segment.slot + delay_of(s, word), m->slots), cell_of(s, word)),
-                 STORAGE == CONSTANT ? constant : in_units(weight, scale) * times);
+                 STORAGE == CONSTANT ? constant : in_units(weights.values[k], scale) * times);
     }
   }
 }
 
-// How many of an event's synapses arrive within the next epoch. The event becomes what is left of it.
+// How many of an event's synapses arrive within the reach of the ring. The event becomes what is left of it.
 PORTABLE u32 take_due(Machine* m, Event& event, i64 now) {
-  const u32 longest = (u32)now + m->epoch - event.step;
+  const u32 longest = (u32)now + (m->slots - 1) - event.step;
   if (event.length == 0 || event.waited > longest) return 0;
   Word* words = m->synapses.words + event.begin;
-  u32 due = 0;
-  for (u32 count = event.length; count > 0;) {
+  u32 due = 0, reach = 16;  // few are due as a rule, so gallop from the front before bisecting
+  while (reach < event.length && delay_of(&m->synapses, words[reach - 1]) <= longest)
+    due = reach, reach = lesser(reach, 1u << 29) * 4;
+  for (u32 count = lesser(reach, event.length) - due; count > 0;) {
     const u32 half = (count + 1) >> 1;
     if (delay_of(&m->synapses, words[due + half - 1]) <= longest) due += half;
     count -= half;

@@ -38,7 +38,7 @@ class Share:
         self.edited: set[int] = set()  # the numbers of the families whose weights have been set
         self.loads: dict[str, list[float]] = {}  # what that has made of `Inlet.loads`, under "<pre> <post>"
         began = time.perf_counter()
-        compile_construction(device, layout)
+        compile_construction(device, layout, strategy.kernel == "queue")
         if layout.rows > layout.local_rows:
             keeper.prepare(resolve)
         self._launcher: Launcher
@@ -55,6 +55,7 @@ class Share:
         self.rows = Rows(device, keeper, layout)
         if strategy.kernel == "queue":
             self.rows.sort_by_delay()
+        device.trim()
         self.images = Images(
             self.rows, level, strategy.cell_edges if strategy.kernel == "tile" else None, strategy.long_rows
         )

@@ -56,13 +56,15 @@ def _epoch(layout: Layout) -> int:
     return min(LONGEST_EPOCH, affordable, *lags) if layout.projections else min(LONGEST_EPOCH, affordable)
 
 
-def _tiled(layout: Layout, tiles: int, kernel: str = "tile") -> Strategy:
-    tiles, epoch = max(1, min(tiles, layout.neurons)), _epoch(layout)
+def _tiled(layout: Layout, tiles: int, kernel: str = "tile", longest_epoch: int = LONGEST_EPOCH) -> Strategy:
+    tiles, epoch = max(1, min(tiles, layout.neurons)), min(_epoch(layout), longest_epoch)
+    # The queue fills only the slots that the next epoch reads, which is one fewer if all models lag.
+    ahead = epoch - min((part.model.lag for part in layout.parts.values()), default=0)
     edges = np.arange(tiles + 1) * layout.neurons // tiles
     row = layout.synapses / max(1, layout.rows)
     segment = row / tiles if kernel == "tile" else row
     return Strategy(
-        kernel, epoch, (epoch if kernel == "queue" else layout.longest_delay) + 1,
+        kernel, epoch, (ahead if kernel == "queue" else layout.longest_delay) + 1,
         edges.astype(np.uint32), layout.first_cells(edges).astype(np.uint32),
         long_rows=row >= 2 * tiles, group=16 if segment > 16 else 4,
         team=1 << int(np.clip(np.log2(max(row, 1) / 8), 3, 10)),
@@ -97,4 +99,5 @@ def for_gpu(layout: Layout, gpu: Gpu, kernel: str, launch_steps: int) -> Strateg
         spread = layout.longest_delay - layout.least_delay > 4 * tile.epoch
         settable = layout.has_plasticity or any(family.storage == STORED for family in layout.families)
         kernel = "queue" if outgrown and spread and not settable else "ring"
-    return _tiled(layout, tiles, kernel)
+    cached_slots = max(1, gpu.cache_bytes // 2 // max(1, layout.cells * cell_bytes))
+    return _tiled(layout, tiles, kernel, cached_slots if kernel == "queue" else LONGEST_EPOCH)

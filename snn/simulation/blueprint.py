@@ -12,6 +12,7 @@ from snn.simulation.options import Options
 
 LONGEST_STRETCH = 4096  # steps between two meetings of all ranks; a packet can count twice as far
 HEAVY_TRAFFIC = 10**6  # neurons with images, beyond which an exchange takes longer than a launch costs
+WORTH_HALVING = 8  # steps between exchanges; with fewer, twice the launches cost more than overlap gains
 SMALLEST_CPU_TILE = 512  # neurons that are worth a thread
 
 
@@ -30,6 +31,7 @@ class Blueprint:
         # To overlap, spikes travel while the next steps are computed, so exchanges come twice as often.
         shortest = self.routes.shortest
         heavy = sum(len(self.routes.named_sources(population)) for population in self.routes.crossings) > HEAVY_TRAFFIC
+        heavy = heavy and (shortest or 0) >= WORTH_HALVING
         self.overlaps = (shortest or 0) >= 2 and (heavy if options.overlap is None else options.overlap)
         # The steps between two exchanges, or None if no spike leaves its rank.
         self.interval = shortest and min(shortest // (1 + self.overlaps), self.longest_stretch)

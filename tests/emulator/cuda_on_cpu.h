@@ -22,6 +22,9 @@
 #define SHARED_BUFFER(name) Cell* name = (Cell*)emulator::shared
 #define GRID_SYNC() emulator::grid_sync()
 
+struct alignas(16) uint4 { unsigned x, y, z, w; };
+template <class T> T __ldcs(const T* place) { return *place; }
+
 struct Dim { unsigned x; };
 static thread_local Dim threadIdx, blockIdx;
 static Dim blockDim, gridDim;
