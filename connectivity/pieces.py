@@ -40,14 +40,27 @@ class Chunk:
         return sum(len(slots.span) for _, slots in self.pieces)
 
 
+@functools.lru_cache(maxsize=1024)
+def _even_side(indices: range) -> Any:
+    return Side.new(start=indices.start, step=indices.step, count=len(indices))
+
+
 class Drawer:
     def __init__(self, device: Device, seed: int, dt: float, least_delay: int, delay_bits: int, word_bits: int) -> None:
         self.device, self.seed, self.dt = device, seed, dt
         self.least_delay, self.delay_bits, self.word_bits = least_delay, delay_bits, word_bits
         self._delay_tables: dict[Distribution, Buffer] = {}
+        self._blocks: dict[Projection, Slots] = {}
 
     def _slots(self, projection: Projection, positions: range) -> Slots:
-        return projection.rule.slots(projection.ends, stream_key(self.seed, "degrees", projection.number), positions)
+        rule, ends = projection.rule, projection.ends
+        if rule.pattern != Pattern.SOME_PAIRS:
+            return rule.slots(ends, stream_key(self.seed, "degrees", projection.number), positions)
+        if projection not in self._blocks:  # its total is shared out over all blocks at once, so once is enough
+            key = stream_key(self.seed, "degrees", projection.number)
+            self._blocks[projection] = rule.slots(ends, key, range(len(ends.targets)))
+        first = positions.start // BLOCK
+        return Slots(first, self._blocks[projection].bounds[first : -(-positions.stop // BLOCK) + 1])
 
     def chunks(self, frames: Sequence[Frame], targets: range, most: int) -> Iterator[Chunk]:
         """Chunks of about `most` slots, in which the synapses of each row come in the order of their targets."""
@@ -95,7 +108,7 @@ class Drawer:
 
         def side(indices: Indices) -> Any:
             if isinstance(indices, range):
-                return Side.new(start=indices.start, step=indices.step, count=len(indices))
+                return _even_side(indices)
             needed = slots.span if rule.pattern == Pattern.PAIRED else range(len(indices))
             return Side.new(listed=address(indices[needed.start : needed.stop]) - 8 * needed.start, count=len(indices))
 

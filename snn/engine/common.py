@@ -90,9 +90,9 @@ def level_at(tables: Tables, link: Link, step: i64) -> i32:
     return number if number >= 0 and tables.levels[number].start <= sent < tables.levels[number].stop else -1
 
 
-def poisson_bits(drive: Drive, target: i64, step: i64) -> tuple[u32, u32, u32, u32]:
-    """The random bits of the four steps that share `step >> 2`."""
-    return philox(drive.key, u64(target), u64(step >> 2))
+def poisson_bits(drive: Drive, target: i64, now: i64) -> tuple[u32, u32, u32, u32]:
+    """The random bits for the steps after the four that share `now >> 2`. Epochs mostly begin where fours do."""
+    return philox(drive.key, u64(target), u64(now >> 2))
 
 
 def poisson_count(tables: Tables, level: Level, bits: u32) -> f32:

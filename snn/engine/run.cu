@@ -211,9 +211,11 @@ PORTABLE void gather(Tables* tables, Cohort* cohort, u32 index, Cell* cells, i64
     Link* link = link_of(drive, index);
     const i32 level = level_at(tables, link, at);
     if (level < 0) continue;
-    if (!is_current && (drawn.drive != number || drawn.quad != (u32)(at >> 2)))
-      drawn = {number, (u32)(at >> 2), poisson_bits(drive, cohort->first_id + index, at)};
-    const u32 bits = at & 2 ? (at & 1 ? drawn.bits.item3 : drawn.bits.item2) : (at & 1 ? drawn.bits.item1 : drawn.bits.item0);
+    const i64 now = step - 1;
+    if (!is_current && (drawn.drive != number || drawn.quad != (u32)(now >> 2)))
+      drawn = {number, (u32)(now >> 2), poisson_bits(drive, cohort->first_id + index, now)};
+    const auto four = drawn.bits;
+    const u32 bits = now & 2 ? (now & 1 ? four.item3 : four.item2) : (now & 1 ? four.item1 : four.item0);
     Level* sent = &tables->levels[level];
     const f32 amount = link->weight * (HAS_SHAPES && sent->shape
         ? shaped_output(tables, drive, sent, is_current, cohort->first_id + index, at - link->delay, bits)

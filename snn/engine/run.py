@@ -153,12 +153,12 @@ def add_drive(
         number = level_at(tables, drive.link, step)
         if number < 0 and not drive.varied:
             continue
-        if not is_current and drawn != step >> 2:
-            drawn = step >> 2
+        if not is_current and drawn != (now + k) >> 2:
+            drawn = (now + k) >> 2
             for lane in range(low, high):
-                a, b, c, d = poisson_bits(drive, first_id + lane, step)
+                a, b, c, d = poisson_bits(drive, first_id + lane, now + k)
                 bits[lane], bits[LANES + lane], bits[2 * LANES + lane], bits[3 * LANES + lane] = a, b, c, d
-        mine = bits + (step & 3) * LANES
+        mine = bits + ((now + k) & 3) * LANES
         level = tables.levels[max(number, 0)]
         if not drive.varied and level.shape == STEADY and level.threshold_count <= SCANNED_THRESHOLDS:
             add_counts(tables, level, drive.link.weight, mine, low, high, ports + drive.link.port * LANES)

@@ -22,7 +22,6 @@ from snn.simulation.simulation import Simulation
 from snn.simulation.together import together
 
 FEW_SYNAPSES = 100_000  # up to this many on a rank, weights can be set at any time without `store_weights`
-LONG_RUN = 500  # steps
 ROOM = 100.0  # how many times as strong they can then be made
 
 
@@ -120,11 +119,8 @@ class Run(Simulation):
     def advance(self, steps: int, records: list[Record], progress: Callable[[float], None] | None) -> None:
         self._exchange_values(f"simulate {steps} steps")
         self._watch(records)
-        # Poisson input is drawn for four steps at once, and the CPU draws again where an epoch straddles two fours.
-        lead = (3 - self._loop.now) % 4 if steps >= LONG_RUN else 0
         try:
-            for part in filter(None, (lead, steps - lead)):
-                self.run(part * self._network.dt, progress)
+            self.run(steps * self._network.dt, progress)
         finally:
             for group in self.script.groups:
                 entries = group.spec.entries
