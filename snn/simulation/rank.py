@@ -62,7 +62,7 @@ class Rank:
         began = time.perf_counter()
         if self.blueprint.interval:
             self.host.prepare(sort_spike)
-            compile_construction(self.device, self.layout)
+            compile_construction(self.device, self.layout, self.strategy.kernel == "queue")
         return time.perf_counter() - began
 
     @property
