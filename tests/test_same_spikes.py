@@ -12,8 +12,10 @@ import snn
 from snn.backends.cpu import Cpu
 from snn.connectivity import layout
 from snn.engine import stepper
-from snn.models.networks import microcircuit
+from snn.engine.strategy import Gpu
+from snn.models.networks import balanced, microcircuit
 from snn.simulation import blueprint
+from snn.simulation.options import Options
 from tests.jobs import on_ranks
 from tests.random_networks import EVERY_MODEL, LINEAR, simulate
 
@@ -180,15 +182,25 @@ def test_a_rank_with_no_neurons():
     assert on_ranks(3, extremes_with_an_empty_rank) == [[extremes()] * 4] * 3
 
 
-def test_the_microcircuit_takes_the_tile_kernel(cuda):
-    found = []
+def test_the_microcircuit_on_the_tile_kernel(cuda):
+    found = set()
     for backend in ("cpu", cuda):
-        with snn.Simulation(microcircuit(0.02 if "emulated" in str(_name(cuda)) else 0.2), backend=backend) as sim:
+        with snn.Simulation(microcircuit(0.02), backend=backend, kernel="tile") as sim:
             sim.run(30.0)
-        found.append((sim.digest, sim.info["kernel"]))
-    assert found[0] == found[1]
+        found.add(sim.digest)
+    assert len(found) == 1
 
 
-def _name(backend):
-    with snn.Simulation(snn.Network(), backend=backend) as sim:
-        return sim.info["device"]
+@pytest.mark.parametrize(
+    ("net", "gpu", "kernel"),
+    [
+        (microcircuit, Gpu(), "tile"),
+        (lambda: balanced(20), Gpu(), "tile"),
+        (lambda: balanced(100), Gpu(), "ring"),
+        (microcircuit, Gpu(108, 1024, 163 << 10, 40 << 20), "ring"),
+        (lambda: microcircuit(4), Gpu(), "queue"),
+    ],
+)
+def test_the_kernel_follows_the_gpus_limits(net, gpu, kernel):
+    plan = blueprint.Blueprint(net(), 1, Options())
+    assert plan.strategy(plan.layout(0), gpu).kernel == kernel

@@ -85,10 +85,12 @@ class Loop:
         counts = self._read_counts()
         for recording in self._counted:
             if recording.start <= self._counts_from and self.now <= recording.stop:
-                part, mine = self._rank.layout.parts.get(recording.population), np.zeros(0, np.int64)
-                if part:
-                    mine = part.first_neuron + Nodes(part.population, recording.indices).within(part.share)[1]
-                self.recorder.collect_counts(recording, counts[mine] - self._counts[mine])
+                part = self._rank.layout.parts.get(recording.population)
+                positions, places = Nodes(recording.population, recording.indices).within(
+                    part.share if part else range(0)
+                )
+                mine = places + (part.first_neuron if part else 0)
+                self.recorder.collect_counts(recording, counts[mine] - self._counts[mine], int(positions[:1].sum()))
         self._counts, self._counts_from = counts, self.now
 
     def _take_stretch(self, begin: int, end: int) -> int:
