@@ -32,6 +32,7 @@ def made_up(trial):
     exchanges = 10_000 if trial.arguments.get("delay") == 0.1 else 200
     run_s = run_s / trial.ranks**0.5 + exchanges * 150e-6 * trial.echo
     return {
+        "unrecorded_run_s": 2.0,
         "run_s": run_s, "real_time_factor": run_s / trial.time * 1000, "build_s": 1.0, "describe_s": 1.0,
         "rate_hz": 8.0, "neurons": 100, "synapses": 1000, "plastic_synapses": 640, "device_bytes": 6880,
         "host_bytes": 0, "scratch_bytes": 0, "peak_bytes": 0, "exchanges": exchanges, "bytes_received": 1000,

@@ -10,6 +10,7 @@ from snn.bench.setting import Setting, need
 from snn.bench.trial import Trial, launcher
 from snn.connectivity.images import LEVELS
 
+SEEDS = (1, 2, 3)
 RANKS = (1, 32, 1024, 4096)
 GPU_RANKS = (1, 4, 16, 64, 256, 1024, 4096)
 PUBLISHED_RANKS = 1024
@@ -41,11 +42,14 @@ def two_ranks(setting: Setting) -> Iterator[Row]:
     """Two real ranks on the CPU against one, each with one thread, on the balanced network at scale 1."""
     need(launcher(), "mpiexec")
     need(setting.cores >= 2, "two cores")
-    trial = _with(setting.trial("balanced", 1, 200, 1500), backend="cpu", threads=1)
-    one, two = setting.measure(trial), setting.measure(replace(trial, ranks=2))
-    yield Row("one thread: real-time factor", one["real_time_factor"])
-    yield Row("two ranks: real-time factor", two["real_time_factor"])
-    yield Row("two ranks: faster than one thread", one["run_s"] / two["run_s"], "times", at_least(1.7))
+    one = two = 0.0
+    for seed in SEEDS:  # in turns, since a machine's speed drifts
+        trial = _with(setting.trial("balanced", 1, 200, 1500, seed=seed), backend="cpu", threads=1)
+        one += setting.measure(trial)["real_time_factor"] / len(SEEDS)
+        two += setting.measure(replace(trial, ranks=2))["real_time_factor"] / len(SEEDS)
+    yield Row("one thread: real-time factor", one)
+    yield Row("two ranks: real-time factor", two)
+    yield Row("two ranks: faster than one thread", one / two, "times", at_least(1.7))
 
 
 def exchange(setting: Setting) -> Iterator[Row]:

@@ -133,9 +133,9 @@ def recording(setting: Setting) -> Iterator[Row]:
     scale = 20 if setting.on_gpu else 1
     trials = {"microcircuit": _microcircuit(setting), f"balanced, scale {scale}": _balanced(setting, scale)}
     for label, trial in trials.items():
-        plain = setting.measure(trial)
         for place, target in (("memory", at_most(10)), ("file", None)):
-            cost = setting.measure(replace(trial, record=place))["run_s"] / plain["run_s"] - 1
+            figures = setting.measure(replace(trial, record=place))
+            cost = figures["run_s"] / figures["unrecorded_run_s"] - 1
             yield Row(f"{label}: slower when recording to {place}", 100 * cost, "%", target)
 
 

@@ -21,6 +21,7 @@ from snn.simulation.simulation import Simulation
 from snn.validation.nest_network import build_in_nest, import_nest
 
 REHEARSAL_SCALE = 0.02
+TURNS = 10
 
 
 def peak_memory() -> int:
@@ -55,6 +56,19 @@ def _rehearse(trial: Trial) -> None:
         Simulation(small, **options).close()
 
 
+def _in_turns(recorded: Simulation, trial: Trial) -> tuple[float, float]:
+    """Times a simulation and its unrecorded twin in turns, since a machine's speed drifts by more than they differ."""
+    seconds, piece = [0.0, 0.0], max(1, trial.time // TURNS)
+    with Simulation(BUILDERS[trial.network](**trial.arguments), **trial.options) as twin:
+        twin.run(trial.warmup)
+        while (left := trial.warmup + trial.time - twin.time) > 0:
+            for number, sim in enumerate((recorded, twin)):
+                began = perf_counter()
+                sim.run(min(piece, left))
+                seconds[number] += perf_counter() - began
+    return seconds[0], seconds[1]
+
+
 def in_snn(trial: Trial, folder: Path) -> dict[str, Any] | None:
     began = perf_counter()
     network = BUILDERS[trial.network](**trial.arguments)
@@ -73,14 +87,19 @@ def in_snn(trial: Trial, folder: Path) -> dict[str, Any] | None:
             rank.exchange.echo(load_mpi().COMM_SELF, rank.device.staging)
         sim.run(trial.warmup)
         spikes, earlier, began = sum(sim.spike_totals.values()), sim.info, perf_counter()
-        sim.run(trial.time)
-        run_s, info = perf_counter() - began, sim.info
+        if trial.record:
+            run_s, unrecorded_s = _in_turns(sim, trial)
+        else:
+            sim.run(trial.time)
+            run_s = unrecorded_s = perf_counter() - began
+        info = sim.info
     figures = info | {name: info[name] - earlier[name] for name in ("exchanges", "bytes_sent", "bytes_received")}
     figures |= {
         "plastic_synapses": sum(family.synapses for family in rank.layout.families if family.plastic),
         "describe_s": describe_s,
         "build_s": sim.timers["build"]["max"],
         "run_s": run_s,
+        "unrecorded_run_s": unrecorded_s,
         "real_time_factor": run_s / trial.time * 1000,
         "rate_hz": (sum(sim.spike_totals.values()) - spikes) / info["neurons"] / trial.time * 1000,
         "scratch_bytes": scratch,

@@ -57,7 +57,9 @@ def tile_part(m: Machine, event: Event, tile: i64) -> tuple[u32, u32]:
         cuts = m.cuts + (i64(event.cuts) * (m.tiles + 1) + tile)
         return cuts[0], cuts[1]
     words = m.synapses.words + event.begin
-    first = first_from_cell(m.synapses, words, event.length, m.cell_edges[tile])
+    first = first_from_cell(m.synapses, words, event.length, m.cell_edges[tile]) if tile else u32(0)
+    if tile + 1 == m.tiles:
+        return first, event.length
     return first, first + first_from_cell(m.synapses, words + first, event.length - first, m.cell_edges[tile + 1])
 
 

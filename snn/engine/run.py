@@ -37,11 +37,13 @@ from snn.portable.language import (
     i64,
     load_acquire,
     local,
+    prefetch,
     u32,
     view,
 )
 
 RECEIVE, STEP = 1, 2
+WORDS_AHEAD, CELLS_AHEAD = 512, 24  # how far delivery prefetches synapses, and the cells that they add to
 SPINS = 200  # at a barrier, before the core is offered to others
 SCANNED_THRESHOLDS = 64  # up to this many, comparing a whole block with each beats searching for each neuron
 
@@ -260,12 +262,15 @@ def deliver_event(m: Machine, event: Event, first: u32, stop: u32, slot: u32) ->
         cells, shift = ring + wrapped(slot + u32(family.delay), slots) * stride, s.cell_shift
         whole = stop - (stop - first) % 8
         for index in range(first, whole, 8):
+            prefetch(words + (index + WORDS_AHEAD))
             for k in range(8):
                 cells[words[index + k] >> shift] += amount
         for index in range(whole, stop):
             cells[words[index] >> shift] += amount
         return
     for index in range(first, stop):
+        later = words[min(index + CELLS_AHEAD, stop - 1)]
+        prefetch(ring + (wrapped(slot + delay_of(s, later), slots) * stride + cell_of(s, later)))
         if storage == STORED:
             amount = in_units(weights[index], scale) * times
         elif storage != CONSTANT:
@@ -275,9 +280,15 @@ def deliver_event(m: Machine, event: Event, first: u32, stop: u32, slot: u32) ->
 
 def deliver(m: Machine, tile: i64, events: Array[Event], count: i64, now: i64) -> None:
     slot = u32(now % m.slots)
+    next_first, next_stop = u32(0), u32(0)
+    if count:
+        next_first, next_stop = tile_part(m, events[0], tile)
     for number in range(count):
-        event = events[number]
-        first, stop = tile_part(m, event, tile)
+        event, first, stop = events[number], next_first, next_stop
+        if number + 1 < count:
+            next_first, next_stop = tile_part(m, events[number + 1], tile)
+            for index in range(next_first, min(next_stop, next_first + WORDS_AHEAD), 16):
+                prefetch(m.synapses.words + (events[number + 1].begin + index))
         if first < stop and m.tables.families[event.family].rule < 0:
             deliver_event(m, event, first, stop, slot + event.step - u32(now))
     if m.learn:

@@ -43,6 +43,13 @@ def _external(name: str) -> Callable[..., Any]:
     return build
 
 
+def _prefetch(builder: Any, result: Any, place: Any) -> Any:
+    reading, into_all_caches, data = map(ir.IntType(32), (0, 3, 1))
+    byte = builder.bitcast(place, BYTE.as_pointer())
+    _external("llvm.prefetch.p0")(builder, ir.VoidType(), byte, reading, into_all_caches, data)
+    return result(0)
+
+
 def _moved(builder: Any, result: Any, base: Any, offset: Any) -> Any:
     """A pointer or an address, moved by a number of bytes."""
     convert = builder.inttoptr if isinstance(base.type, ir.IntType) else builder.bitcast
@@ -92,6 +99,7 @@ _define("atomic_add", 2, lambda p, x: x, lambda builder, _, p, x: builder.atomic
 _define("address_of", 1, lambda p: types.int64, lambda builder, result, p: builder.ptrtoint(p, result))
 _define("tally", 2, lambda p, x: x, _tally)
 _define("load_acquire", 1, lambda p: types.int64, lambda builder, _, p: builder.load_atomic(p, "acquire", 8))
+_define("prefetch", 1, lambda p: types.int64, _prefetch)
 _define("clock", 0, lambda: types.int64, _external("llvm.readcyclecounter"))
 _define("give_way", 0, lambda: types.int32, _external("sched_yield"))
 _define("call", 2, lambda address, record: types.int64, _call)

@@ -183,6 +183,7 @@ view = Builtin("view")  # (type, array or record): the same memory, as an array 
 named = Builtin("named")  # (array, names): see `Names`
 
 # For the CPU's threads alone.
+prefetch = Builtin("prefetch", (None,), I64)  # asks for the first element of an array, valid or not
 clock = Builtin("clock", (), I64)
 give_way = Builtin("give_way", (), I32)
 load_acquire = Builtin("load_acquire", (None,), I64)
