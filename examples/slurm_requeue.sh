@@ -14,8 +14,9 @@
 set -uo pipefail
 
 # A requeued job keeps its id. --mpi must suit the MPI library: see srun --mpi=list.
+# --wait ends the other ranks if one dies, and unlike --kill-on-bad-exit lets all of them exit with 75.
 name="snn-$SLURM_JOB_ID"
-srun --mpi="${SLURM_MPI_TYPE:-pmi2}" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+srun --mpi="${SLURM_MPI_TYPE:-pmi2}" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" --wait=60 \
     python -m snn run balanced --scale 40 --plastic --time 10000000 --json --output "$name.h5" --record spike_count \
     --checkpoint "$name.state" --checkpoint-every 500000 --resume "$@" > "$name.json"
 status=$?

@@ -34,7 +34,7 @@ def test_a_signalled_job_goes_on_in_the_next(tmp_path):
     job = ask(
         "sbatch", "--parsable", "--ntasks-per-node=2", "--time=10", "--output=log",
         jobs.ROOT / "examples/slurm_requeue.sh",
-        "--scale", 0.01, "--warmup", 0, "--time", 3000, cwd=tmp_path, env=jobs.environment(PATH=path),
+        "--scale", 0.001, "--warmup", 0, "--time", 3000, cwd=tmp_path, env=jobs.environment(PATH=path),
     )  # fmt: skip
     try:
         wait_for((tmp_path / f"snn-{job}.h5").exists)
@@ -47,7 +47,7 @@ def test_a_signalled_job_goes_on_in_the_next(tmp_path):
     finally:
         ask("scancel", job)
     assert "SIGUSR1 stopped the run" in (tmp_path / "log").read_text()
-    with snn.Simulation(balanced(0.01, plastic=True), backend="cpu") as sim:
+    with snn.Simulation(balanced(0.001, plastic=True), backend="cpu") as sim:
         sim.run(3000.0)
     assert json.loads((tmp_path / f"snn-{job}.json").read_text())["digest"] == sim.digest
     assert snn.load(tmp_path / f"snn-{job}.h5").spike_counts("E").counts.sum() == sim.spike_totals["E"]

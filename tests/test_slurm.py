@@ -24,6 +24,9 @@ def slurm():
         pytest.skip("needs SLURM, with SLURM_CONF set")
     if subprocess.run(["scontrol", "ping"], capture_output=True, timeout=60).returncode:
         pytest.skip("needs a running SLURM")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MPIR_CVAR_CH4_NETMOD", "ofi")  # under srun, the mpich wheel's UCX often fails in MPI_Init
+        yield
 
 
 def submit(folder, *arguments):
