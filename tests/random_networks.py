@@ -51,6 +51,7 @@ def _connect(net, random, pre, post, shortest, plastic):
     pre, post, rule, shape = _rule(random, _selection(random, pre), _selection(random, post))
     model, more = post.population.model, {}
     unit = 0.5 if "delta" in model.name or model.name == "izhikevich" else 2.0 if "cond" in model.name else 60.0
+    unit = 3.0 if model.name == "hh_psc_alpha" else unit  # its gates overflow below about -260 mV
     weights = [unit, snn.normal(unit, unit / 5, low=0.0), snn.lognormal(np.log(unit), 0.3, high=4 * unit)]
     weights += [stats.randint(1, int(unit) + 2), random.uniform(0, unit, shape)]
     if plastic and not pre.population.model.name.endswith(
