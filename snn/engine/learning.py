@@ -9,6 +9,7 @@ from typing import Any
 from snn.connectivity.synapses import Event, Family, cell_of, delay_of, in_units
 from snn.engine.records import Cohort, Machine, RowState, Rule
 from snn.memo import memo
+from snn.models.layout import NEGLIGIBLE
 from snn.models.plastic import Plastic
 from snn.models.synapse import SYNAPSES
 from snn.portable.language import Array, Cell, Slot, atomic_add, f32, i32, i64, local, named, u32
@@ -17,7 +18,6 @@ from snn.portable.maths import exp
 MODELS = tuple(SYNAPSES.values())
 ROW_STATES = 2
 FORGOTTEN = 24.0  # time constants after which a presynaptic trace counts as 0; it is then under 4e-11 of its peak
-SMALLEST = 2.0**-60  # as for neurons, anything smaller is 0
 
 
 class RuleNames:
@@ -67,7 +67,7 @@ apply = _dispatch(0)
 
 
 def flushed(value: f32) -> f32:
-    return 0.0 if abs(value) < SMALLEST else value
+    return 0.0 if abs(value) < NEGLIGIBLE else value
 
 
 def step_of(event: Event, now: i64) -> i64:

@@ -1,6 +1,6 @@
 """Counter-based random numbers, and draws through the tables of `snn.description.tables`."""
 
-from snn.portable.language import Array, bits_of, f32, i64, multiply_high, u32, u64
+from snn.portable.language import Array, bits_of, f32, i64, u32, u64
 
 QUANTILE_BITS = 5  # a quantile table has 2**5 knots for each halving of the distance to either end
 QUANTILES_A_SIDE = (32 << QUANTILE_BITS) + 2
@@ -30,11 +30,6 @@ def scramble64(x: u64) -> u64:
     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9
     x = (x ^ x >> 27) * 0x94D049BB133111EB
     return x ^ x >> 31
-
-
-def below(count: i64, low: u32, high: u32) -> i64:
-    """A uniform integer under `count`, from 64 random bits."""
-    return i64(multiply_high(u64(high) << 32 | low, u64(count)))
 
 
 def shuffled(index: i64, count: i64, bits: i64, key: u32, other_key: u32) -> i64:
