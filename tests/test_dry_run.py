@@ -14,8 +14,8 @@ from snn.comm.routes import Routes, neighbours_of, owners
 from snn.description.nodes import as_array
 from snn.description.placement import Placement
 from snn.packets import pack, unpack
-from snn.simulation.blueprint import Blueprint
-from snn.simulation.options import Options
+from snn.planning.blueprint import Blueprint
+from snn.planning.options import Options
 from tests import jobs
 
 EXCHANGES = ["point-to-point", "collective"]

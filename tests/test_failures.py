@@ -33,7 +33,7 @@ FAILURES = {
     "an exception before MPI starts": ("fail(); simulation()", "RuntimeError: planted"),
     "an exit before the simulation": ("from mpi4py import MPI\nif me: sys.exit(3)\nsimulation()", ENDED),
     "our own error in the build": (
-        "import snn.simulation.rank as rank\nif me: rank.Outbox = fail\nsimulation()",
+        "import snn.running.rank as rank\nif me: rank.Outbox = fail\nsimulation()",
         "RuntimeError: planted",
     ),
     "an exception in a run": ("simulation().run(1e7, progress=fail)", "RuntimeError: planted"),

@@ -7,8 +7,8 @@ import snn
 from snn.connectivity.images import resolve
 from snn.connectivity.synapses import Event, Family
 from snn.packets import pack
-from snn.simulation.blueprint import Blueprint
-from snn.simulation.options import Options
+from snn.planning.blueprint import Blueprint
+from snn.planning.options import Options
 
 EDGES = pytest.mark.parametrize("edge", [2**31, 2**32], ids=["2**31", "2**32"])
 

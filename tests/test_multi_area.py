@@ -22,8 +22,8 @@ from snn.description.placement import Placement
 from snn.models.networks import multi_area
 from snn.models.networks.multi_area import files
 from snn.models.networks.multi_area.anatomy import AREAS, KIND_OF, KINDS, NAMES
-from snn.simulation.blueprint import Blueprint
-from snn.simulation.options import Options
+from snn.planning.blueprint import Blueprint
+from snn.planning.options import Options
 from tests import jobs
 from tests.test_placement import homes, rank_loads
 

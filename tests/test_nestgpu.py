@@ -14,8 +14,8 @@ from examples import nestgpu_microcircuit
 from snn.models.networks import microcircuit
 from snn.nestgpu.catalogue import SPECS
 from snn.nestgpu.kernel import KERNEL
-from snn.simulation.blueprint import Blueprint
-from snn.simulation.options import Options
+from snn.planning.blueprint import Blueprint
+from snn.planning.options import Options
 from tests import jobs
 from tests.nestgpu import ALL, PAIRS, changes, generator, kernel, record, synapses  # noqa: F401
 

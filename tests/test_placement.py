@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import snn
 from snn.description.placement import SLIVER, TOLERANCE_FOR_RARER_EXCHANGES, Placement, loads
-from snn.simulation.blueprint import Blueprint
-from snn.simulation.options import Options
+from snn.planning.blueprint import Blueprint
+from snn.planning.options import Options
 
 
 def grouped(sizes, between=0.1):

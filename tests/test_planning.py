@@ -13,11 +13,11 @@ from snn.backends.cpu import Cpu
 from snn.backends.cuda import Cuda
 from snn.engine.strategy import Gpu
 from snn.models.networks import balanced, microcircuit, multi_area
+from snn.planning.footprint import Forecast
+from snn.planning.options import Options
 from snn.planning.plan import CONTEXT_BYTES
+from snn.planning.sizing import Sizing
 from snn.planning.units import byte_count
-from snn.simulation.footprint import Forecast
-from snn.simulation.options import Options
-from snn.simulation.sizing import Sizing
 from tests import jobs
 
 

@@ -13,8 +13,8 @@ from snn.backends import numba_code
 from snn.backends.cpu import usable_cores
 from snn.comm import launch, world
 from snn.comm.world import World, world_of
-from snn.simulation.options import Options
-from snn.simulation.rank import Rank
+from snn.planning.options import Options
+from snn.running.rank import Rank
 from tests import jobs
 
 

@@ -14,8 +14,8 @@ from snn.connectivity import layout
 from snn.engine import stepper
 from snn.engine.strategy import Gpu
 from snn.models.networks import balanced, microcircuit
-from snn.simulation import blueprint
-from snn.simulation.options import Options
+from snn.planning import blueprint
+from snn.planning.options import Options
 from tests.jobs import on_ranks
 from tests.random_networks import EVERY_MODEL, LINEAR, simulate
 

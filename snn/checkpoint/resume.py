@@ -16,9 +16,9 @@ from snn.description.nodes import overlap
 from snn.engine.share import Share
 from snn.errors import InputError
 from snn.packets import Arrivals, pack
-from snn.simulation.blueprint import LONGEST_STRETCH
-from snn.simulation.loop import Loop
-from snn.simulation.rank import Rank
+from snn.planning.blueprint import LONGEST_STRETCH
+from snn.running.loop import Loop
+from snn.running.rank import Rank
 
 
 def checked_header(path: Path, network: Network) -> dict[str, Any]:

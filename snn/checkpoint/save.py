@@ -12,8 +12,8 @@ from snn.checkpoint.identity import described, drawn_hash
 from snn.connectivity.synapses import STORED
 from snn.errors import SnnError
 from snn.packets import unpack
-from snn.simulation.loop import Loop
-from snn.simulation.rank import Rank
+from snn.running.loop import Loop
+from snn.running.rank import Rank
 from snn.version import __version__
 
 RECENT = np.dtype([("id", np.int64), ("step", np.int64), ("count", np.int64)])

@@ -7,6 +7,7 @@ import numpy as np
 
 from snn.comm.routes import COLLECTIVE, POINT_TO_POINT
 from snn.comm.stand_in import DryRun
+from snn.comm.together import together
 from snn.comm.world import World, world_of
 from snn.description.nodes import Population
 from snn.engine.probes import Probes
@@ -19,7 +20,6 @@ from snn.nestgpu.script import Script
 from snn.nestgpu.wiring import add_routes, wire
 from snn.recording.recorder import longest_stretch
 from snn.simulation.simulation import Simulation
-from snn.simulation.together import together
 
 FEW_SYNAPSES = 100_000  # up to this many on a rank, weights can be set at any time without `store_weights`
 ROOM = 100.0  # how many times as strong they can then be made

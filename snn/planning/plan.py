@@ -13,9 +13,9 @@ from snn.description.network import Network
 from snn.engine.strategy import Gpu
 from snn.errors import InputError, one_of, real, whole
 from snn.grid import milliseconds
+from snn.planning.options import Options
+from snn.planning.sizing import Sizing
 from snn.planning.units import byte_count
-from snn.simulation.options import Options
-from snn.simulation.sizing import Sizing
 
 CONTEXT_BYTES = 600_000_000  # of a GPU's memory are left to CUDA itself
 

@@ -1,1 +1,1 @@
-"""A network at work on all its ranks: the options, the build, the run and its figures."""
+"""The `Simulation` that users hold, which leads a rank through its build, its runs and its checkpoints."""

@@ -16,6 +16,7 @@ from snn.checkpoint.resume import check_drawn, checked_header, restore
 from snn.checkpoint.save import save
 from snn.comm.failure import abort_for
 from snn.comm.stand_in import DryRun
+from snn.comm.together import together
 from snn.comm.world import world_of
 from snn.connectivity.reading import Connections
 from snn.description.network import COUNTS, SPIKES, Network, Recording
@@ -23,18 +24,18 @@ from snn.description.nodes import Nodes
 from snn.description.summary import fingerprint, summary
 from snn.errors import InputError, SnnError, suggest
 from snn.grid import NEVER, duration, milliseconds
+from snn.planning.options import Options
 from snn.recording.memory import MemoryStore
 from snn.recording.recorder import Recorder, Store
 from snn.recording.results import SpikeCounts, Spikes, Trace
 from snn.recording.stores import check_output, open_store
-from snn.simulation import access, keeping
-from snn.simulation.figures import figures_of, sizes, spread_of_timers
+from snn.running import access
+from snn.running.figures import figures_of, sizes, spread_of_timers
+from snn.running.loop import Loop
+from snn.running.rank import Rank
+from snn.simulation import keeping
 from snn.simulation.keeping import Place
-from snn.simulation.loop import Loop
-from snn.simulation.options import Options
-from snn.simulation.rank import Rank
 from snn.simulation.signals import Deferred, Stopped
-from snn.simulation.together import together
 
 
 class Simulation:

@@ -18,8 +18,8 @@ from snn.description.network import Network
 from snn.errors import InputError, one_of, real, whole
 from snn.grid import duration
 from snn.models.model import Neuron
+from snn.planning.options import Options
 from snn.recording.stores import checked_path
-from snn.simulation.options import Options
 from snn.validation.compare import FEWEST_NEURONS, compare
 from snn.validation.figure import figure_of
 from snn.validation.nest_network import import_nest

@@ -16,9 +16,9 @@ from snn.description.projections import Projection
 from snn.description.rules import Pattern
 from snn.engine.strategy import Gpu
 from snn.errors import InputError
-from snn.simulation.blueprint import Blueprint
-from snn.simulation.footprint import Footprint, Forecast
-from snn.simulation.options import Options
+from snn.planning.blueprint import Blueprint
+from snn.planning.footprint import Footprint, Forecast
+from snn.planning.options import Options
 
 NEURON_BYTES = 2000  # about what a neuron takes with its buffers; only for choosing the ranks to look at
 RUNNERS_UP = 4

@@ -25,8 +25,8 @@ from snn.engine.records import LANES, Cohort, Drive, Level, Link, PostSpike, Row
 from snn.engine.stepper import log_sizes, ring_stride
 from snn.engine.strategy import Gpu, events_a_step
 from snn.models.layout import layout_of
+from snn.planning.blueprint import Blueprint
 from snn.portable.random import QUANTILES_A_SIDE
-from snn.simulation.blueprint import Blueprint
 
 EVENT = Event.dtype().itemsize
 GROWTH = 1.25  # buffers for arriving spikes grow to this multiple of what they have to hold

@@ -8,9 +8,9 @@ from snn.comm.launch import memory_limit
 from snn.connectivity.images import LEVELS
 from snn.engine.strategy import Gpu
 from snn.errors import InputError, SnnError
-from snn.simulation.blueprint import Blueprint
-from snn.simulation.footprint import Footprint, Forecast
-from snn.simulation.sizing import Sizing
+from snn.planning.blueprint import Blueprint
+from snn.planning.footprint import Footprint, Forecast
+from snn.planning.sizing import Sizing
 
 
 class Room:

@@ -15,9 +15,9 @@ from snn.description.network import Network
 from snn.engine.generators import Generators
 from snn.engine.share import Share
 from snn.engine.strategy import Gpu
-from snn.simulation.blueprint import Blueprint
-from snn.simulation.options import Options
-from snn.simulation.refusal import Room
+from snn.planning.blueprint import Blueprint
+from snn.planning.options import Options
+from snn.planning.refusal import Room
 
 
 class Rank:

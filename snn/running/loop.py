@@ -16,7 +16,7 @@ from snn.description.network import COUNTS
 from snn.description.nodes import Nodes
 from snn.packets import NO_PACKETS, Arrivals, Packets, unpack
 from snn.recording.recorder import Recorder
-from snn.simulation.rank import Rank
+from snn.running.rank import Rank
 
 PATIENCE = 0.3
 FIRST_STRETCH = 64  # steps

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from snn.simulation.rank import Rank
+from snn.running.rank import Rank
 
 TIMERS = ("compile", "build", "update", "delivery", "exchange", "waiting", "recording")
 

@@ -7,8 +7,8 @@ from snn.description.network import Network
 from snn.description.nodes import Population
 from snn.description.placement import Placement
 from snn.engine.strategy import Gpu, Strategy, for_cpu, for_gpu
+from snn.planning.options import Options
 from snn.recording.recorder import longest_stretch
-from snn.simulation.options import Options
 
 LONGEST_STRETCH = 4096  # steps between two meetings of all ranks; a packet can count twice as far
 HEAVY_TRAFFIC = 10**6  # neurons with images, beyond which an exchange takes longer than a launch costs

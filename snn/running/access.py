@@ -13,7 +13,7 @@ from snn.engine.neurons import ports_are_merged
 from snn.engine.settings import changed_values, owner_of
 from snn.errors import InputError, suggest
 from snn.models.model import Neuron
-from snn.simulation.rank import Rank
+from snn.running.rank import Rank
 
 
 def _share_of(rank: Rank, population: Population) -> range:
