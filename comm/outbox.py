@@ -79,7 +79,7 @@ class Outbox:
 
         parts = layout.parts.values()
         self._firsts = (
-            np.array([part.population.first_id + part.share.start for part in parts], np.int64),
+            np.array([part.population._first_id + part.share.start for part in parts], np.int64),
             np.array([part.first_neuron for part in parts], np.int64),
         )
         self._counts = np.zeros(destinations, np.int64)

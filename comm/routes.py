@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from snn.description.network import Network
-from snn.description.nodes import Indices, Nodes, Population, as_array, hull, positions_within
+from snn.description.nodes import Indices, Nodes, Population, as_array, hull, positions_within, within
 from snn.description.placement import Placement, Spread
 from snn.description.projections import Projection
 from snn.description.rules import Ends, Pattern
@@ -187,7 +187,7 @@ class Routes:
             projection, ends = crossing.projection, crossing.projection.ends
             if not (share := shares.get(projection.pre)):
                 continue
-            positions, places = Nodes(projection.pre, ends.sources).within(share)
+            positions, places = within(ends.sources, share)
             if len(places) and projection.rule.pattern == Pattern.PAIRED:
                 targets = Nodes(projection.post, ends.targets)[positions].indices
                 ranks = owners(self.placement.spreads[projection.post], targets)

@@ -45,7 +45,7 @@ def heard_ids(routes: Routes, rank: int) -> list[range]:
         own = shares.get(population, range(0))
         for part in (overlap(span, range(own.start)), overlap(span, range(own.stop, population.size))):
             if part:
-                heard.append(range(population.first_id + part.start, population.first_id + part.stop))
+                heard.append(range(population._first_id + part.start, population._first_id + part.stop))
     return heard
 
 

@@ -96,7 +96,7 @@ class Images:
         places = layout.families_of
         self.widest = max(map(len, places.values()), default=0)
         held = {
-            "first_ids": keeper.upload(np.array([population.first_id for population in places], np.int64)),
+            "first_ids": keeper.upload(np.array([population._first_id for population in places], np.int64)),
             "first_families": keeper.upload(np.array([*(p.start for p in places.values()), len(rows.families)])),
             "families": keeper.upload(rows.families),
             "starts": starts, "used_rows": used, "lengths": lengths,

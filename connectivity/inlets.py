@@ -19,7 +19,7 @@ from snn.description.projections import Projection
 from snn.description.rules import Pattern
 from snn.description.tables import mean_magnitude
 from snn.errors import InputError
-from snn.models.model import Neuron
+from snn.models.model import LARGEST_BURST, Neuron
 from snn.models.plastic import GROWTH
 
 RESOLUTION = 1e-4  # the coarsest unit, relative to the smallest mean weight
@@ -27,7 +27,6 @@ FINE = 2.0**-24  # a unit finer than this, relative to a weight, shows nothing m
 AMPLE = 2.0**-17  # beyond this, bits go to room for stronger weights
 ROOM_BITS = 4
 ROUNDING = 1 + 2.0**-20  # weights are rounded to float32
-MULTIPLICITY_BITS = 20  # a source may send up to 2**20 spikes in one step
 SHARED_BITS = 3  # precision that a population gives up in order to share rows with others
 
 
@@ -93,8 +92,8 @@ def _ports(population: Population, model: type[Neuron], incoming: list[Projectio
     if len(signs) < 2:
         return Inlet(first_port=int(True in signs), signed=True)
     if model.twin_parameters and not (population.separate_ports or watched):
-        first, second = (population.values[name] for name in model.twin_parameters)
-        at_rest = all(np.array_equal(population.values[name], 0.0) for name in model.twin_states)
+        first, second = (population._values[name] for name in model.twin_parameters)
+        at_rest = all(np.array_equal(population._values[name], 0.0) for name in model.twin_states)
         if at_rest and not isinstance(first, Distribution) and np.array_equal(first, second):
             return Inlet(merged=True)
     return Inlet(cells=2, signed=True)
@@ -122,7 +121,7 @@ def _scale(inlet: Inlet, population: Population, synaptic: list[Projection], wei
     Sums wrap around, so only the total has to fit, and weights of opposite signs do not add up.
     """
     for projection in synaptic:
-        most = _most_input(projection) * (2**MULTIPLICITY_BITS if projection.pre.model.bursts else 1)
+        most = _most_input(projection) * (LARGEST_BURST if projection.pre.model.bursts else 1)
         least, greatest = projection.weight_reach if weighted else (0, 1)
         load = most * np.maximum(0, [1, -least, greatest])
         inlet.loads[projection.pre] = load + inlet.loads.get(projection.pre, 0)

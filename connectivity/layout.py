@@ -136,7 +136,7 @@ class Layout:
         for family in families.values():
             if family.pre in self.parts:
                 family.local = overlap(family.sources, self.parts[family.pre].share)
-        return sorted((family for family in families.values() if family.sources), key=lambda f: f.pre.number)
+        return sorted((family for family in families.values() if family.sources), key=lambda f: f.pre._number)
 
     def _choose_storage(self, weights: str) -> None:
         # A weight of either sign moves its word to another port, after which it cannot be drawn again.

@@ -88,7 +88,7 @@ def row_events(
         some = some if indices is None else some[among(some, indices)]
         events = rows.device.zeros(len(some) * images.widest, Event)
         images.resolve(
-            pack(some + population.first_id, np.zeros_like(some), np.ones_like(some)), 0, events, with_local=True
+            pack(some + population._first_id, np.zeros_like(some), np.ones_like(some)), 0, events, with_local=True
         )
         yield some, events
 

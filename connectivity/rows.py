@@ -77,8 +77,8 @@ class Rows:
         record = Family.new(
             key=stream_key(self.layout.seed, "weights", plan.number), weight=weight, scale=scale * plan.weighted,
             amount=np.rint(float(weight) * scale) if plan.weighted else not plan.silent,
-            first_source=plan.pre.first_id + plan.sources.start, first_row=plan.first_row, rows=len(plan.sources),
-            first_local=plan.pre.first_id + plan.local.start, local_rows=len(plan.local),
+            first_source=plan.pre._first_id + plan.sources.start, first_row=plan.first_row, rows=len(plan.sources),
+            first_local=plan.pre._first_id + plan.local.start, local_rows=len(plan.local),
             storage=plan.storage if plan.weighted else CONSTANT, law=plan.law, mixed=plan.mixed,
             delay=delays.pop() if len(delays) == 1 else 0,
         )  # fmt: skip

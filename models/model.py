@@ -13,6 +13,7 @@ from snn.portable.source import error_at, is_foreign
 
 # Arguments of Network.create and Network.record, and what every step can read.
 RESERVED = ("model", "size", "name", "ranks", "group", "separate_ports", "spikes", "spike_count", "dt", "I_stim")
+LARGEST_BURST = 2**20  # spikes that a node which `bursts` may send in one step
 
 
 @dataclass(frozen=True)

@@ -243,4 +243,4 @@ def test_the_reference_networks_have_their_published_sizes():
 
     assert (sum(len(p) for p in microcircuit().populations[:8]), synapses(microcircuit())) == (77_169, 298_880_968)
     assert synapses(balanced(20)) == 225_000 * 11_250
-    assert balanced()["drive"].values["rate"] == pytest.approx(20_856, abs=0.5)
+    assert balanced()["drive"]._values["rate"] == pytest.approx(20_856, abs=0.5)

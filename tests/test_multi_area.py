@@ -97,7 +97,7 @@ def test_sizes_synapses_weights_and_delays(data):
     net = multi_area(data=data)
     neurons, made = [p for p in net.populations if p.group], projections(net)
     assert [p.name for p in neurons[:2] + neurons[-5:-3]] == ["V1-23E", "V1-23I", "TH-23I", "TH-5E"]
-    assert [(p.size, p.values["I_e"]) for p in neurons] == [(100, 0.0)] * 254
+    assert [(p.size, p._values["I_e"]) for p in neurons] == [(100, 0.0)] * 254
     assert {pair for pair, p in made.items() if not p.is_drive} == INDEGREES.keys()
     for pair, count, weight, delay in [
         (("V1-23E", "V1-23I"), 10125, W0, 1.5),
@@ -113,7 +113,7 @@ def test_sizes_synapses_weights_and_delays(data):
 
 def test_drive(data):
     net = multi_area(data=data)
-    rates = [net[f"{name}_drive"].values["rate"] for name in ("V1-4E", "V1-5E", "V1-6E", "TH-23E", "TH-5E", "TH-5I")]
+    rates = [net[f"{name}_drive"]._values["rate"] for name in ("V1-4E", "V1-5E", "V1-6E", "TH-23E", "TH-5E", "TH-5I")]
     assert rates == pytest.approx([12461.018, 14018.645, 17653.109, 65902.137, 74139.904, 54918.448])
 
 
@@ -133,9 +133,9 @@ def test_neurons_and_indegrees_scale_apart(data):
     assert (target.size, made["V1-4E", "V1-23E"].rule.n) == (50, 503)
     assert law(made["V1-4E", "V1-23E"].weight)[:2] == pytest.approx((4 * W0, 0.2 * W0))
     assert made["V1-23E_drive", "V1-23E"].weight == pytest.approx(2 * W0)
-    assert net["V1-23E_drive"].values["rate"] == pytest.approx(12461.018 / 4)
+    assert net["V1-23E_drive"]._values["rate"] == pytest.approx(12461.018 / 4)
     assert target.values["I_e"] == pytest.approx(0.5 * 0.0005 * W0 * (2 * 40 * 2 - 11 * 20 * 2 + 12461.018))
-    assert multi_area(neuron_scale=0.5, data=data)["V1-23E"].values["I_e"] == 0
+    assert multi_area(neuron_scale=0.5, data=data)["V1-23E"]._values["I_e"] == 0
 
 
 @pytest.mark.parametrize(
@@ -149,15 +149,15 @@ def test_neurons_and_indegrees_scale_apart(data):
 def test_poisson_input_replaces_absent_areas(data, absent_rate, onto_e, onto_i):
     net = multi_area(state="metastable", areas="V2, MT", absent_rate=absent_rate, data=data)
     assert {p.group for p in net.populations} == {"V2", "MT", None}
-    stand_ins = {p.post.name: (p.pre.values["rate"], p.weight) for p in net._projections if "absent" in p.pre.name}
+    stand_ins = {p.post.name: (p.pre._values["rate"], p.weight) for p in net._projections if "absent" in p.pre.name}
     assert stand_ins == {"V2-4E": pytest.approx((onto_e, 1.9 * W0)), "V2-4I": pytest.approx((onto_i, 3.8 * W0))}
 
 
 def test_scaling_keeps_the_mean_input_from_absent_areas(data):
     def mean_input(scale):
         net = multi_area(indegree_scale=scale, areas=["V2"], absent_rate=10, data=data)
-        charges = sum(p.pre.values["rate"] * p.weight for p in net._projections if p.is_drive and "4I" in p.post.name)
-        return net["V2-4I"].values["I_e"] + charges * 0.0005
+        charges = sum(p.pre._values["rate"] * p.weight for p in net._projections if p.is_drive and "4I" in p.post.name)
+        return net["V2-4I"]._values["I_e"] + charges * 0.0005
 
     assert mean_input(0.1) == pytest.approx(mean_input(1.0))
 
@@ -314,12 +314,12 @@ def test_the_network_has_the_authors_tables(real, scale, state, keys):
     found = np.zeros((4, 254, 254))
     for p in net._projections:
         if not p.is_drive:
-            found[:, p.post.number, p.pre.number] = p.rule.n, *law(p.weight)[:2], law(p.delay)[0]
+            found[:, p.post._number, p.pre._number] = p.rule.n, *law(p.weight)[:2], law(p.delay)[0]
     np.testing.assert_array_equal(found[0], synapses)
     np.testing.assert_allclose(found[1:], np.stack([weights, spreads, expected["delay_mean"]]) * (synapses > 0), 1e-14)
-    np.testing.assert_allclose([p.pre.values["rate"] for p in drives], external * expected["rate_ext"], 1e-8)
+    np.testing.assert_allclose([p.pre._values["rate"] for p in drives], external * expected["rate_ext"], 1e-8)
     np.testing.assert_allclose([p.weight for p in drives], external_weight, 1e-14)
-    np.testing.assert_allclose([p.values["I_e"] for p in neurons], currents, 1e-8)
+    np.testing.assert_allclose([p._values["I_e"] for p in neurons], currents, 1e-8)
 
 
 def test_areas_stay_whole_on_up_to_32_ranks_and_are_cut_evenly_beyond(real):

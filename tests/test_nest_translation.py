@@ -68,7 +68,9 @@ def test_every_model_is_created_with_its_defaults(nest, name):
     net = snn.Network()
     population = net.create(name, 2)
     status = build_in_nest(nest, net, 1)[population][1].get()
-    numbers = {key: value for key, value in population.values.items() if isinstance(value, float) and abs(value) < 1e30}
+    numbers = {
+        key: value for key, value in population._values.items() if isinstance(value, float) and abs(value) < 1e30
+    }
     known = numbers.keys() & status.keys()
     assert {key: status[key] for key in known} == pytest.approx({key: numbers[key] for key in known})
     assert status["model"] == name

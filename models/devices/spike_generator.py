@@ -8,8 +8,7 @@ from snn.errors import InputError
 from snn.grid import nearest_steps
 from snn.models.device import Schedule
 from snn.models.lists import check_times, list_parameter, listed_steps, offgrid_switch
-
-MOST_MULTIPLICITY = 2**20
+from snn.models.model import LARGEST_BURST
 
 
 class SpikeGenerator(Schedule):
@@ -29,9 +28,9 @@ class SpikeGenerator(Schedule):
                 raise InputError(
                     f"{owner} has {len(counts)} spike_multiplicities for {len(times)} spike_times. Give one for each."
                 )
-            if (wrong := (counts % 1 != 0) | (counts < 0) | (counts > MOST_MULTIPLICITY)).any():
+            if (wrong := (counts % 1 != 0) | (counts < 0) | (counts > LARGEST_BURST)).any():
                 raise InputError(
-                    f"{owner}: spike_multiplicities must be whole numbers from 0 to {MOST_MULTIPLICITY:,}, "
+                    f"{owner}: spike_multiplicities must be whole numbers from 0 to {LARGEST_BURST:,}, "
                     f"not {counts[wrong][0]:g}."
                 )
 

@@ -71,7 +71,7 @@ def drawn_hash(share: Share, changing: Collection[int]) -> int:
     skipped = device.upload(np.array([f.number in changing or not f.weighted for f in layout.families], np.int64))
     for population in layout.families_of:
         for sources, events in row_events(rows, share.images, population):
-            ids = device.upload(np.repeat(sources + population.first_id, share.images.widest))
+            ids = device.upload(np.repeat(sources + population._first_id, share.images.widest))
             device.launch(
                 hash_row,
                 len(events),

@@ -44,9 +44,9 @@ def check_drawn(path: Path, header: dict[str, Any], drawn: int) -> None:
 
 def _pieces(reader: Reader, part: Part) -> Iterator[tuple[str, range, range]]:
     """The saved parts that hold this one's neurons: the prefix of each, its neurons, and those that are wanted."""
-    for first, stop in itertools.pairwise(reader.header["bounds"][str(part.population.number)]):
+    for first, stop in itertools.pairwise(reader.header["bounds"][str(part.population._number)]):
         if wanted := overlap(range(first, stop), part.share):
-            yield f"neurons/{part.population.number}/{first}", range(first, stop), wanted
+            yield f"neurons/{part.population._number}/{first}", range(first, stop), wanted
 
 
 def _each_neuron(reader: Reader, part: Part, name: str) -> Any:
@@ -117,8 +117,8 @@ def restore(path: Path, rank: Rank, loop: Loop) -> None:
         for population in rank.generators.histories:
             rank.generators.histories[population] = [
                 (reader[f"{prefix}/since"], {name: reader[f"{prefix}/{name}"] for name in names})
-                for age, names in enumerate(reader.header["devices"][str(population.number)])
-                for prefix in [f"devices/{population.number}/{age}"]
+                for age, names in enumerate(reader.header["devices"][str(population._number)])
+                for prefix in [f"devices/{population._number}/{age}"]
             ]
         rank.generators.schedule()
         begin = max(0, now - loop.longest_delay)

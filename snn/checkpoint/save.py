@@ -46,7 +46,7 @@ def _neurons(rank: Rank, changing: list[int], now: int) -> Arrays:
         if part in histories:
             values["history"] = histories[part]
         for name, value in values.items():
-            arrays |= encode(f"{population.number}/{part.share.start}/{name}", value)
+            arrays |= encode(f"{population._number}/{part.share.start}/{name}", value)
     return arrays
 
 
@@ -114,10 +114,10 @@ def _write_parts(writer: Writer, parts: Any) -> dict[str, Any]:
 def _write_common(writer: Writer, rank: Rank, counts: Arrays) -> dict[str, Any]:
     devices = {}
     for population, history in rank.generators.histories.items():
-        devices[population.number] = [list(values) for _, values in history]
+        devices[population._number] = [list(values) for _, values in history]
         for age, (since, values) in enumerate(history):
             for name, value in (values | {"": since}).items():
-                writer.add(encode(f"devices/{population.number}/{age}/{name or 'since'}", value))
+                writer.add(encode(f"devices/{population._number}/{age}/{name or 'since'}", value))
     writer.add({f"counts/{name}": array for name, array in counts.items()})
-    firsts = {p.number: spread.bounds.tolist() for p, spread in rank.blueprint.placement.spreads.items()}
+    firsts = {p._number: spread.bounds.tolist() for p, spread in rank.blueprint.placement.spreads.items()}
     return {"snn": __version__, "network": described(rank.blueprint.network), "devices": devices, "bounds": firsts}

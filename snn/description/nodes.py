@@ -45,6 +45,15 @@ def positions_within(ascending: Indices, window: range) -> range:
     return range(bisect.bisect_left(ascending, window.start), bisect.bisect_left(ascending, window.stop))
 
 
+def within(indices: Indices, share: range) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Which of the indices are in a contiguous share: their positions among the indices, and in the share."""
+    if isinstance(indices, range):
+        positions = positions_within(indices, share)
+        return as_array(positions), as_array(indices[positions.start : positions.stop]) - share.start
+    listed = np.flatnonzero((indices >= share.start) & (indices < share.stop))
+    return listed, indices[listed] - share.start
+
+
 class Nodes:
     """Some nodes of one population. Index it with a number, a slice, a list of numbers or a mask."""
 
@@ -83,14 +92,6 @@ class Nodes:
             return Nodes(self.population, self.indices.start + positions * self.indices.step)
         return Nodes(self.population, self.indices[positions])
 
-    def within(self, share: range) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Which of these nodes are in a range of their population: their positions here, and in that range."""
-        if isinstance(self.indices, range):
-            positions = positions_within(self.indices, share)
-            return as_array(positions), as_array(self.indices[positions.start : positions.stop]) - share.start
-        listed = np.flatnonzero((self.indices >= share.start) & (self.indices < share.stop))
-        return listed, self.indices[listed] - share.start
-
     def _check_positions(self, positions: NDArray[Any]) -> None:
         if (outside := (positions < -len(self)) | (positions >= len(self))).any():
             raise InputError(f"{self!r} has no index {positions[outside][0]}. Its last is {len(self) - 1}.")
@@ -114,9 +115,9 @@ class Population(Nodes):
     ) -> None:
         super().__init__(self, range(size))
         self.name, self.model, self.size = name, model, size
-        self.values = values  # every parameter and initial state, with the model's defaults filled in
-        self.number = number  # its place among the network's populations
-        self.first_id = first_id  # the global id of its first node
+        self._values = values  # every parameter and initial state, with the model's defaults filled in
+        self._number = number  # its place among the network's populations
+        self._first_id = first_id  # the global id of its first node
         self.ranks, self.group, self.separate_ports = ranks, group, separate_ports
 
     def __repr__(self) -> str:

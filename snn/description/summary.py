@@ -35,7 +35,7 @@ def plain(value: Any) -> Any:
 def summary(network: Network) -> dict[str, Any]:
     """Everything in the description; times of recordings are in steps."""
     populations = [
-        {"name": p.name, "model": p.model.name, "size": p.size, "values": p.values,
+        {"name": p.name, "model": p.model.name, "size": p.size, "values": p._values,
          "separate_ports": p.separate_ports, "ranks": p.ranks, "group": p.group}
         for p in network.populations
     ]  # fmt: skip

@@ -1,8 +1,8 @@
 """Portable parts of the step loop, which both `run.py` and `run.cu` call."""
 
-from snn.connectivity.inlets import MULTIPLICITY_BITS
 from snn.connectivity.synapses import Event, fill_event, first_from_cell
 from snn.engine.records import Drive, Launch, Level, Link, Machine, Probe, Tables
+from snn.models.model import LARGEST_BURST
 from snn.packets import ID_SHIFT, MOST_MULTIPLICITY, STEP_SHIFT
 from snn.portable.language import Array, atomic_add, f32, i32, i64, u32, u64
 from snn.portable.random import philox, rank_among, scramble64
@@ -42,7 +42,7 @@ def emit(
         m.log[place] = u64(source) << ID_SHIFT | u64(step - launch.base) << STEP_SHIFT | (spikes if fits else 0)
         if not fits:
             m.large[place], m.report[0].has_large = spikes, 1
-    if spikes > 1 << MULTIPLICITY_BITS:
+    if spikes > LARGEST_BURST:
         m.report[0].too_many = source + 1
     atomic_add(m.spike_counts, neuron, spikes)
     atomic_add(m.totals, 0, spike_hash(source, step, spikes))

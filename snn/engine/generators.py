@@ -54,7 +54,7 @@ class Generators:
         for population in self.histories:
             if issubclass(population.model, Schedule):
                 nodes, steps, counts = population.model(self.values(population)).spikes(population.size, self.dt)
-                parts.append(np.stack([nodes + population.first_id, steps, counts]))
+                parts.append(np.stack([nodes + population._first_id, steps, counts]))
         spikes = np.concatenate(parts, axis=1)
         self._ids, self._steps, self._counts = np.ascontiguousarray(spikes[:, np.argsort(spikes[1], kind="stable")])
 

@@ -80,7 +80,7 @@ class Neurons:
         return Cohort.new(
             state=self.device.address(self.state), constants=self.device.address(self.constants),
             constants_stride=len(layout.constants) * LANES * self.varied,
-            first_id=part.population.first_id + part.share.start, first_neuron=part.first_neuron, count=self.count,
+            first_id=part.population._first_id + part.share.start, first_neuron=part.first_neuron, count=self.count,
             first_cell=part.first_cell, cells=part.inlet.cells, first_port=part.inlet.first_port,
             unit=2.0**-part.inlet.exponent, states=len(layout.states), ports=len(layout.ports), lag=part.model.lag,
         )  # fmt: skip

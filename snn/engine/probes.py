@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from snn.backends.device import Buffer, Device
 from snn.description.network import Recording
-from snn.description.nodes import Nodes, Population
+from snn.description.nodes import Population, within
 from snn.engine.neurons import Neurons
 from snn.engine.records import Probe
 
@@ -27,7 +27,7 @@ class Probes:
             for recording in recordings:
                 if recording.population is not population or not recording.is_trace:
                     continue
-                places = Nodes(population, recording.indices).within(cohort.part.share)[1]
+                places = within(recording.indices, cohort.part.share)[1]
                 if not len(places):
                     continue
                 columns, rows = np.full(cohort.count, -1, np.int32), steps // recording.interval + 1

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from snn.description.distributions import Distribution
-from snn.description.nodes import Nodes, Population
+from snn.description.nodes import Nodes, Population, within
 from snn.description.parameters import check_together, checked
 from snn.description.streams import stream_key
 from snn.description.values import realise
@@ -25,8 +25,8 @@ def _share_of(value: Any, key: int, share: range) -> Any:
 def initial_values(population: Population, share: range, seed: int, dt: float) -> dict[str, Any]:
     """Every parameter and initial state, as one number for all of the share or an array with one for each."""
     values = {
-        name: _share_of(value, stream_key(seed, "values", population.number, name), share)
-        for name, value in population.values.items()
+        name: _share_of(value, stream_key(seed, "values", population._number, name), share)
+        for name, value in population._values.items()
     }
     check_together(population.model, values, dt, owner_of(population))
     return values
@@ -37,14 +37,14 @@ def changed_values(
 ) -> dict[str, Any]:
     """`values` after a `Simulation.set`, which is checked as a whole and leaves the old ones alone."""
     population, values = nodes.population, dict(values)
-    positions, places = nodes.within(share)
+    positions, places = within(nodes.indices, share)
     for name, new in checked(population.model, given, len(nodes), dt, owner_of(population)).items():
         if isinstance(new, tuple):
             replaced = dict(zip(places.tolist(), (new[position] for position in positions), strict=True))
             values[name] = tuple(replaced.get(place, old) for place, old in enumerate(values[name]))
             continue
         if isinstance(new, Distribution):
-            new = np.asarray(realise(new, stream_key(seed, "set", population.number, name, step), share))[places]
+            new = np.asarray(realise(new, stream_key(seed, "set", population._number, name, step), share))[places]
         elif isinstance(new, np.ndarray):
             new = new[positions]
         elif isinstance(nodes.indices, range) and len(places) == len(share):

@@ -13,9 +13,9 @@ from snn.backends.device import Device
 from snn.connectivity.images import Images, resolve
 from snn.connectivity.layout import Layout
 from snn.connectivity.reading import FOUND, find_synapses, in_order
-from snn.connectivity.rows import Rows, compile_construction
+from snn.connectivity.rows import Rows
 from snn.description.network import SPIKES, Network
-from snn.description.nodes import Nodes, Population, among, as_array
+from snn.description.nodes import Nodes, Population, among, as_array, within
 from snn.engine.drives import Drives, has_shapes
 from snn.engine.generators import Generators
 from snn.engine.launchers import CpuLauncher, CudaLauncher, Launcher
@@ -38,7 +38,6 @@ class Share:
         self.edited: set[int] = set()  # the numbers of the families whose weights have been set
         self.loads: dict[str, list[float]] = {}  # what that has made of `Inlet.loads`, under "<pre> <post>"
         began = time.perf_counter()
-        compile_construction(device, layout, strategy.kernel == "queue")
         if layout.rows > layout.local_rows:
             keeper.prepare(resolve)
         self._launcher: Launcher
@@ -72,7 +71,7 @@ class Share:
             marks[remembered.first_neuron :][: len(remembered.share)] = True
         for recording in network._recordings:
             if recording.variable == SPIKES and (part := self.layout.parts.get(recording.population)):
-                marks[part.first_neuron + Nodes(part.population, recording.indices).within(part.share)[1]] = True
+                marks[part.first_neuron + within(recording.indices, part.share)[1]] = True
         return marks
 
     def refresh(self) -> None:

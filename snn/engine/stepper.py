@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from snn.backends.device import Buffer
 from snn.connectivity.images import Images
-from snn.connectivity.inlets import MULTIPLICITY_BITS
 from snn.connectivity.rows import Rows
 from snn.connectivity.synapses import Event
 from snn.description.nodes import Population
@@ -18,6 +17,7 @@ from snn.engine.plasticity import Plasticity
 from snn.engine.records import Launch, Machine, Report
 from snn.engine.strategy import Strategy, events_a_step
 from snn.errors import SnnError
+from snn.models.model import LARGEST_BURST
 from snn.packets import NO_PACKETS, Arrivals, Packets, pack, unpack
 
 LOG_SLACK = 32  # logged spikes for each neuron, beyond one epoch's worst, before a launch has to return
@@ -44,7 +44,7 @@ class Stepper:
         self.device, self.images, self.launcher, self.queues = device, images, launcher, strategy.kernel == "queue"
         self.now, self.settled, self.slots = 0, True, strategy.slots
         self.seconds = {"update": 0.0, "delivery": 0.0}
-        self._populations = sorted({*layout.parts, *layout.families_of}, key=lambda population: population.number)
+        self._populations = sorted({*layout.parts, *layout.families_of}, key=lambda population: population._number)
         self._most_events = events_a_step(layout) * strategy.epoch
         capacity, limit = log_sizes(layout.neurons, strategy.epoch)
         counts = [len(part.share) for part in layout.parts.values()]
@@ -117,7 +117,7 @@ class Stepper:
             )
         if too_many:
             raise SnnError(
-                f"In one step, {self._name(too_many - 1)} sent too many spikes. The limit is {2**MULTIPLICITY_BITS:,}, "
+                f"In one step, {self._name(too_many - 1)} sent too many spikes. The limit is {LARGEST_BURST:,}, "
                 "or 1 for a model that does not set bursts = True. Lower its input, and look for a loop of parrots."
             )
         if runaway:
@@ -138,11 +138,11 @@ class Stepper:
         return packets
 
     def _population(self, node: int) -> Population:
-        return [population for population in self._populations if population.first_id <= node][-1]
+        return [population for population in self._populations if population._first_id <= node][-1]
 
     def _name(self, neuron: int) -> str:
         population = self._population(neuron)
-        return f"neuron {neuron - population.first_id} of {population!r}"
+        return f"neuron {neuron - population._first_id} of {population!r}"
 
     def _make_room(self, needed: int) -> None:
         """Lets the queue grow, with the spikes that are in flight."""

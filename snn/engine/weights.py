@@ -42,7 +42,7 @@ def set_weights(share: Share, pre: Nodes, post: Nodes, given: Any) -> None:
     if not len(found):
         return
     if isinstance(value, Distribution):
-        name = share.layout.seed, "set weights", pre.population.number, post.population.number, share.stepper.now
+        name = share.layout.seed, "set weights", pre.population._number, post.population._number, share.stepper.now
         value = _drawn(value, found, share, stream_key(*name))
     weights = np.broadcast_to(value, len(found)).astype(np.float32)
     if (found["family"] < 0).any():
@@ -83,13 +83,13 @@ def _check_room(share: Share, pre: Nodes, post: Nodes, weights: NDArray[np.float
     """The sums must still hold all synapses firing at once, each as strong as the strongest that was set."""
     inlet, key = share.layout.parts[post.population].inlet, "{} {}".format
     loads = {
-        p: np.array(share.loads.get(key(p.number, post.population.number), load)) for p, load in inlet.loads.items()
+        p: np.array(share.loads.get(key(p._number, post.population._number), load)) for p, load in inlet.loads.items()
     }
     load = loads[pre.population]
     loads[pre.population] = np.maximum(load, load[0] * np.array([1, -weights.min(), weights.max()]))
     if not inlet.holds(loads.values()):
         raise _too_strong(what, weights)
-    share.loads[key(pre.population.number, post.population.number)] = loads[pre.population].tolist()
+    share.loads[key(pre.population._number, post.population._number)] = loads[pre.population].tolist()
 
 
 def _too_strong(what: str, weights: NDArray[np.float32]) -> InputError:

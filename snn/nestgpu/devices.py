@@ -9,8 +9,8 @@ import numpy as np
 from snn.description.nodes import Indices
 from snn.errors import InputError
 from snn.models.devices.poisson_generator import PoissonGenerator
-from snn.models.devices.spike_generator import MOST_MULTIPLICITY, SpikeGenerator
-from snn.models.model import Neuron, parameter, port, state
+from snn.models.devices.spike_generator import SpikeGenerator
+from snn.models.model import LARGEST_BURST, Neuron, parameter, port, state
 from snn.nestgpu.entries import Entry, Kind, Spec, Values
 from snn.portable.language import rint
 
@@ -119,9 +119,9 @@ class _ScheduleSpec(Spec):
                 )
             if len(factors) != len(times):
                 raise InputError(f"spike_gen_mul of {owner} has {len(factors)} values for {len(times)} spike_times.")
-            if (wrong := (factors < 0) | (factors > MOST_MULTIPLICITY * unit)).any():
+            if (wrong := (factors < 0) | (factors > LARGEST_BURST * unit)).any():
                 raise InputError(
-                    f"spike_gen_mul of {owner} is supported from 0 to {MOST_MULTIPLICITY * unit:g}, "
+                    f"spike_gen_mul of {owner} is supported from 0 to {LARGEST_BURST * unit:g}, "
                     f"not {factors[wrong][0]:g}. Put the sign and the size into the weight."
                 )
             stamps.append((steps + 1) * dt)

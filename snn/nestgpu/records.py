@@ -86,7 +86,7 @@ class LocalRecorder(Recorder):
         # Of each segment, by its first id in the engine: its size, its first id in the script, and its unit.
         self._segments = np.array(
             sorted(
-                (h.nodes.population.first_id + h.nodes.indices[0], len(h.places), h.group.first + h.places.start,
+                (h.nodes.population._first_id + h.nodes.indices[0], len(h.places), h.group.first + h.places.start,
                  1 / atlas.unit(h.nodes.population))
                 for h in homes
             ), np.int64,

@@ -70,7 +70,9 @@ def wire(atlas: Atlas, room: float) -> dict[Need, int]:
             made = dataclasses.replace(network._projections.pop(), number=stream_key(*stream, part))
             network._projections.append(made)
             if is_remote and made.expected and issubclass(made.pre.model, Neuron):
-                need = Need(made.pre.number, made.source_hull.start, made.source_hull.stop, made.post.number, call.port)
+                need = Need(
+                    made.pre._number, made.source_hull.start, made.source_hull.stop, made.post._number, call.port
+                )
                 needs[need] = min(needs.get(need, made.shortest), made.shortest)
     return needs
 

@@ -165,7 +165,7 @@ class Forecast:
 
 def _neuron_bytes(part: Part) -> int:
     layout, padded = layout_of(part.model), -(-len(part.share) // LANES) * LANES
-    varied = any(not np.isscalar(part.population.values[name]) for name in part.model.having("parameter"))
+    varied = any(not np.isscalar(part.population._values[name]) for name in part.model.having("parameter"))
     constants = len(layout.constants) * (padded if varied else LANES)
     return 4 * (len(layout.states) * padded + constants) + int(Cohort.dtype().itemsize)
 

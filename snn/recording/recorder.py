@@ -67,19 +67,19 @@ def decode(stretch: Stretch, recording: Recording) -> tuple[NDArray[np.int64], N
     The stretch's packets must have been sorted.
     """
     population = recording.population
-    bounds = [population.first_id << ID_SHIFT, (population.first_id + population.size << ID_SHIFT) - 1]
+    bounds = [population._first_id << ID_SHIFT, (population._first_id + population.size << ID_SHIFT) - 1]
     ids, steps, counts = unpack(stretch.packets[slice(*stretch.packets.searchsorted(np.array(bounds, np.uint64)))])
     counts = counts * ((steps > recording.start - stretch.begin) & (steps <= recording.stop - stretch.begin))
     order = np.argsort(steps.astype(np.uint16), kind="stable")  # NumPy sorts such short keys in linear time
     order = np.repeat(order, counts[order])
-    return steps[order] + stretch.begin, ids[order] - population.first_id
+    return steps[order] + stretch.begin, ids[order] - population._first_id
 
 
 def _edges(recordings: list[Recording]) -> Packets:
     """The ascending packets at which runs of recorded neurons begin and end, in turn."""
     bounds = [np.zeros(0, np.int64)]
     for recording in recordings:
-        first, indices = recording.population.first_id, recording.indices
+        first, indices = recording.population._first_id, recording.indices
         if isinstance(indices, range) and indices.step == 1 and indices:
             bounds.append(first + np.array([indices.start, indices.stop]))
         else:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from snn.connectivity.reading import Connections, as_connections, in_order
-from snn.description.nodes import Nodes, Population
+from snn.description.nodes import Nodes, Population, within
 from snn.description.values import as_value
 from snn.engine import weights
 from snn.engine.neurons import ports_are_merged
@@ -29,7 +29,7 @@ def _held(rank: Rank, population: Population) -> tuple[range, dict[str, Any]]:
         return held, rank.generators.values(population)
     if rank.share and held:
         return held, rank.share.neurons[population].values()
-    return held, {name: () if isinstance(value, tuple) else np.zeros(0) for name, value in population.values.items()}
+    return held, {name: () if isinstance(value, tuple) else np.zeros(0) for name, value in population._values.items()}
 
 
 def _check_name(rank: Rank, population: Population, name: str) -> None:
@@ -42,13 +42,13 @@ def _check_name(rank: Rank, population: Population, name: str) -> None:
 
 def local_ids(rank: Rank, nodes: Nodes) -> NDArray[np.int64]:
     share = _share_of(rank, nodes.population)
-    return nodes.within(share)[1] + share.start
+    return within(nodes.indices, share)[1] + share.start
 
 
 def get(rank: Rank, nodes: Nodes, name: str) -> Any:
     _check_name(rank, nodes.population, name)
     held, values = _held(rank, nodes.population)
-    places = nodes.within(held)[1]
+    places = within(nodes.indices, held)[1]
     if isinstance(values[name], tuple):
         return [np.copy(values[name][place]) for place in places]
     return np.broadcast_to(values[name], len(held))[places]

@@ -38,7 +38,7 @@ def figures_of(rank: Rank, recording_seconds: float = 0.0) -> Figures:
         exchange.bytes_sent,
         exchange.bytes_received,
         digest,
-        dict(zip((population.number for population in rank.layout.parts), counts, strict=True)),
+        dict(zip((population._number for population in rank.layout.parts), counts, strict=True)),
         seconds | {"compile": rank.compile_seconds, "build": rank.build_seconds, "recording": recording_seconds},
     )
 

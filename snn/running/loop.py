@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from snn.description.network import COUNTS
-from snn.description.nodes import Nodes
+from snn.description.nodes import within
 from snn.packets import NO_PACKETS, Arrivals, Packets, unpack
 from snn.recording.recorder import Recorder
 from snn.running.rank import Rank
@@ -86,9 +86,7 @@ class Loop:
         for recording in self._counted:
             if recording.start <= self._counts_from and self.now <= recording.stop:
                 part = self._rank.layout.parts.get(recording.population)
-                positions, places = Nodes(recording.population, recording.indices).within(
-                    part.share if part else range(0)
-                )
+                positions, places = within(recording.indices, part.share if part else range(0))
                 mine = places + (part.first_neuron if part else 0)
                 self.recorder.collect_counts(recording, counts[mine] - self._counts[mine], int(positions[:1].sum()))
         self._counts, self._counts_from = counts, self.now

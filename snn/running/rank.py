@@ -58,10 +58,11 @@ class Rank:
         self.build_seconds = time.perf_counter() - began - self.compile_seconds
 
     def _compile(self) -> float:
-        """Compiles what the outbox needs, and gives the seconds that this took."""
+        """Compiles what the outbox and the construction need, and gives the seconds that this took."""
         began = time.perf_counter()
         if self.blueprint.interval:
             self.host.prepare(sort_spike)
+        if self.layout.neurons:
             compile_construction(self.device, self.layout, self.strategy.kernel == "queue")
         return time.perf_counter() - began
 

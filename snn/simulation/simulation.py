@@ -306,7 +306,7 @@ class Simulation:
     @property
     def spike_totals(self) -> dict[str, int]:
         """How many spikes each population of neurons has sent so far, recorded or not."""
-        totals = dict.fromkeys((population.number for population in self._rank.blueprint.inlets), 0)
+        totals = dict.fromkeys((population._number for population in self._rank.blueprint.inlets), 0)
         for figures in self._figures:
             for number, count in figures.spikes.items():
                 totals[number] += count

@@ -75,7 +75,7 @@ def _create(nest: Any, population: Population, random: np.random.Generator) -> A
         )
     known, shared, varied = nest.GetDefaults(model.name), {}, {}
     for name, quantity in model.public.items():
-        value = _drawn(population.values[name], population.size, random)
+        value = _drawn(population._values[name], population.size, random)
         is_default = isinstance(value, float) and value == quantity.default
         if name not in known:
             if not is_default:

@@ -131,12 +131,12 @@ def _first_ids(network: Network, folder: Path, names: list[str], given: Mapping[
             raise InputError(f"{listed} lists other populations than the network has. Check the scale.")
         return dict(zip(neurons, bounds[::2].tolist(), strict=True))
     last = list(neurons.values())[-1]
-    if last.first_id + last.size != sum(p.size for p in neurons.values()):
+    if last._first_id + last.size != sum(p.size for p in neurons.values()):
         raise InputError(
             "The network has devices before neurons, so NEST's ids depend on the order in its script. "
             "Give each population's first id in NEST with first_ids (--first-id NAME=ID)."
         )
-    return {name: population.first_id + 1 for name, population in neurons.items()}
+    return {name: population._first_id + 1 for name, population in neurons.items()}
 
 
 def _check_span(times: NDArray[np.float64], start: float, stop: float, folder: Path) -> None:
