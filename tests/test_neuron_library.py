@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 
 import snn
-from snn.engine.run_source import Variant, run_source
+from snn.kernels.cuda_source import Variant, run_source
 from snn.models.catalogue import MODELS
 from snn.portable.language import I64, Widths
 from tests.jobs import on_ranks

@@ -8,7 +8,7 @@ from snn.connectivity import place
 from snn.connectivity.draw import draw
 from snn.connectivity.images import resolve
 from snn.connectivity.reading import read_row
-from snn.engine.run_source import Variant, run_source, static_shared_bytes
+from snn.kernels.cuda_source import Variant, run_source, static_shared_bytes
 from snn.models.catalogue import MODELS
 from snn.portable.language import I64, U64, Widths
 from tests.nvrtc import compile_for

@@ -197,7 +197,7 @@ COMPILE = """
 import sys
 import numpy as np
 from snn.backends.cpu import Cpu
-from snn.engine.common import add_to_digest
+from snn.kernels.common import add_to_digest
 import snn.portable.builtins
 print(flush=True)
 sys.stdin.read()  # all start at once

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from snn.checkpoint.archive import Arrays
 from snn.connectivity.layout import Part
 from snn.connectivity.synapses import Synapses, cell_of
-from snn.engine.records import PostSpike
 from snn.engine.share import Share
+from snn.kernels.records import PostSpike
 from snn.portable.language import Array, Word, f32, i32, i64
 
 COUNT, GATHER, SCATTER = range(3)

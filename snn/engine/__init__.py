@@ -1,1 +1,1 @@
-"""One rank's neurons, their input and the loop that steps them."""
+"""The host's side of a run on one rank: it fills the records that the kernels read, and launches them."""

@@ -14,7 +14,7 @@ from snn.description.nodes import Population, hull
 from snn.description.streams import stream_key
 from snn.description.tables import quantile_table
 from snn.engine.levels import History, flushed, level_tables
-from snn.engine.records import Drive, Link
+from snn.kernels.records import Drive, Link
 from snn.models.device import Signal
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from snn.backends.device import Device
 from snn.description.network import Network
 from snn.description.nodes import Population
-from snn.engine.common import add_to_digest
 from snn.engine.levels import History
 from snn.engine.settings import initial_values
+from snn.kernels.common import add_to_digest
 from snn.models.device import Schedule, Signal
 from snn.models.model import Neuron
 from snn.packets import NO_PACKETS, Packets, pack

@@ -9,10 +9,11 @@ from snn.backends.cuda import Cuda, by_value
 from snn.backends.numba_code import compiled
 from snn.connectivity.layout import Layout
 from snn.connectivity.synapses import DERIVED, STORED
-from snn.engine.learn import learn
-from snn.engine.run import model_loop, run, scratch_floats
-from snn.engine.run_source import Variant, run_source
 from snn.engine.strategy import Strategy
+from snn.kernels.cuda_source import Variant, run_source
+from snn.kernels.learn import learn
+from snn.kernels.run import run
+from snn.kernels.update import model_loop, scratch_floats
 from snn.models.layout import layout_of
 from snn.models.model import Neuron
 from snn.portable.language import Widths

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from snn.description.nodes import Population
 from snn.description.tables import poisson_table
-from snn.engine.records import NOISY, VARYING, Level
 from snn.grid import NEVER, nearest_steps
+from snn.kernels.records import NOISY, VARYING, Level
 from snn.models.device import Signal
 from snn.models.layout import NEGLIGIBLE
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from snn.backends.device import Device
 from snn.connectivity.layout import Part
-from snn.engine.records import LANES, Cohort
 from snn.engine.settings import initial_values, owner_of
 from snn.errors import InputError
+from snn.kernels.records import LANES, Cohort
 from snn.models.layout import NEGLIGIBLE, layout_of
 
 

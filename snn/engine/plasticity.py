@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from snn.backends.device import Buffer, Device
 from snn.connectivity.layout import FamilyPlan, Layout
 from snn.description.nodes import Population
-from snn.engine.learning import FORGOTTEN, MODELS, VALUES, names_of
 from snn.engine.neurons import Neurons
-from snn.engine.records import PostSpike, RowState, Rule
 from snn.errors import SnnError
+from snn.kernels.learning import FORGOTTEN, MODELS, VALUES, names_of
+from snn.kernels.records import PostSpike, RowState, Rule
 
 MOST_HISTORY = 2**31 - 1
 

@@ -10,7 +10,7 @@ from snn.backends.device import Buffer, Device
 from snn.description.network import Recording
 from snn.description.nodes import Population, within
 from snn.engine.neurons import Neurons
-from snn.engine.records import Probe
+from snn.kernels.records import Probe
 
 
 class Probes:

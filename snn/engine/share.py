@@ -21,9 +21,9 @@ from snn.engine.generators import Generators
 from snn.engine.launchers import CpuLauncher, CudaLauncher, Launcher
 from snn.engine.neurons import Neurons
 from snn.engine.probes import Probes
-from snn.engine.records import Cohort, Tables
 from snn.engine.stepper import Stepper
 from snn.engine.strategy import Strategy
+from snn.kernels.records import Cohort, Tables
 
 
 class Share:

@@ -14,9 +14,9 @@ from snn.connectivity.synapses import Event
 from snn.description.nodes import Population
 from snn.engine.launchers import Launcher
 from snn.engine.plasticity import Plasticity
-from snn.engine.records import Launch, Machine, Report
 from snn.engine.strategy import Strategy, events_a_step
 from snn.errors import SnnError
+from snn.kernels.records import Launch, Machine, Report
 from snn.models.model import LARGEST_BURST
 from snn.packets import NO_PACKETS, Arrivals, Packets, pack, unpack
 

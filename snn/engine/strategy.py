@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from snn.connectivity.layout import Layout
 from snn.connectivity.synapses import STORED
-from snn.engine.records import LONGEST_EPOCH
-from snn.engine.run_source import static_shared_bytes
 from snn.errors import InputError
+from snn.kernels.cuda_source import static_shared_bytes
+from snn.kernels.records import LONGEST_EPOCH
 from snn.models.model import Neuron
 
 MOST_EVENTS = 1 << 23  # an epoch is shortened if every neuron firing in every step would make more

@@ -21,9 +21,9 @@ from snn.connectivity.synapses import CONTINUOUS, STORED, Event, Family
 from snn.description.nodes import Population, overlap, positions_within
 from snn.description.projections import Projection
 from snn.description.rules import Pattern
-from snn.engine.records import LANES, Cohort, Drive, Level, Link, PostSpike, RowState
 from snn.engine.stepper import log_sizes, ring_stride
 from snn.engine.strategy import Gpu, events_a_step
+from snn.kernels.records import LANES, Cohort, Drive, Level, Link, PostSpike, RowState
 from snn.models.layout import layout_of
 from snn.planning.blueprint import Blueprint
 from snn.portable.random import QUANTILES_A_SIDE

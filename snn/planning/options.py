@@ -7,8 +7,8 @@ from snn.comm.routes import EXCHANGES
 from snn.comm.stand_in import DryRun
 from snn.connectivity.images import LEVELS
 from snn.connectivity.layout import WEIGHT_MODES
-from snn.engine.run_source import KERNELS
 from snn.errors import InputError, one_of, whole
+from snn.kernels.cuda_source import KERNELS
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from snn.backends.cuda_code import program_text
 from snn.connectivity import synapses
-from snn.engine import common, learning, shapes
-from snn.engine.records import LANES
+from snn.kernels import common, learning, shapes
+from snn.kernels.records import LANES
 from snn.memo import memo
 from snn.models.layout import layout_of
 from snn.models.model import Neuron
@@ -65,7 +65,7 @@ def run_source(variant: Variant) -> str:
         "CONSTANT": synapses.CONSTANT, "STORED": synapses.STORED, "DERIVED": synapses.DERIVED,
         "HAS_STORED": variant.stored, "HAS_DERIVED": variant.derived, "HAS_SHAPES": variant.shapes,
     }  # fmt: skip
-    files = ("learn.cu", "run.cu") if variant.plastic else ("run.cu",)
+    files = ("deliver.cu", *["learn.cu"] * variant.plastic, "update.cu", "run.cu")
     return "\n".join(
         [
             program_text(program),
@@ -73,6 +73,6 @@ def run_source(variant: Variant) -> str:
             *(f"constexpr int {name} = {int(value)};" for name, value in constants.items()),
             f"#define PLASTIC {int(variant.plastic)}",
             "#define EACH_MODEL(DO) " + " ".join(f"DO({number}, Model{number})" for number in range(len(models))),
-            *(resources.files("snn.engine").joinpath(file).read_text(encoding="utf-8") for file in files),
+            *(resources.files("snn.kernels").joinpath(file).read_text(encoding="utf-8") for file in files),
         ]
     )

@@ -1,50 +1,34 @@
-"""The step loop on the CPU, in portable code. Its twin is `run.cu`.
-
-A thread owns a tile of neurons. It reads its own part of every spiking row, so it needs no atomics,
-and it meets the other threads once an epoch.
-"""
+"""Takes a tile's neurons through an epoch on the CPU, a block at a time, in loops that vectorise."""
 
 import functools
 from collections.abc import Callable
 
-from snn.connectivity.synapses import CONSTANT, STORED, Event, cell_of, delay_of, derived_weight, in_units
-from snn.engine.common import (
+from snn.kernels.common import (
     emit,
     level_at,
     link_of,
     poisson_bits,
     poisson_count,
     sample_row,
-    sent_by,
-    tile_part,
     wrapped,
 )
-from snn.engine.learn import Lesson
-from snn.engine.learning import remember
-from snn.engine.records import LANES, LONGEST_EPOCH, STEADY, Cohort, Drive, Launch, Level, Machine, Tables
-from snn.engine.shapes import shaped_output
+from snn.kernels.learning import remember
+from snn.kernels.records import LANES, LONGEST_EPOCH, STEADY, Cohort, Drive, Launch, Level, Machine, Tables
+from snn.kernels.shapes import shaped_output
 from snn.models.layout import UNFINISHED, Layout
 from snn.portable.language import (
     Array,
-    Cell,
     Record,
-    atomic_add,
     call,
-    clock,
     f32,
-    give_way,
     i32,
     i64,
-    load_acquire,
     local,
-    prefetch,
     u32,
     view,
 )
 
 RECEIVE, STEP = 1, 2
-WORDS_AHEAD, CELLS_AHEAD = 512, 24  # how far delivery prefetches synapses, and the cells that they add to
-SPINS = 200  # at a barrier, before the core is offered to others
 SCANNED_THRESHOLDS = 64  # up to this many, comparing a whole block with each beats searching for each neuron
 
 
@@ -249,93 +233,3 @@ def update(m: Machine, launch: Launch, tile: i64, now: i64, steps: i64, turn: u3
         if steps or cohort.lag:
             update_block(m, launch, cohort, block, first, now, steps, turn, logged)
         neuron += count
-
-
-def deliver_event(m: Machine, event: Event, first: u32, stop: u32, slot: u32) -> None:
-    """Adds some of an event's synapses to the ring. `slot` is that of the step in which it was sent."""
-    s = m.synapses
-    family, words, weights = m.tables.families[event.family], s.words + event.begin, s.weights + event.begin
-    ring, stride, slots = m.ring, m.ring_stride, m.slots
-    storage, scale, key, times = family.storage, family.scale, event.key, Cell(event.multiplicity)
-    amount = Cell(family.amount) * times
-    if storage == CONSTANT and family.delay:
-        cells, shift = ring + wrapped(slot + u32(family.delay), slots) * stride, s.cell_shift
-        whole = stop - (stop - first) % 8
-        for index in range(first, whole, 8):
-            prefetch(words + (index + WORDS_AHEAD))
-            for k in range(8):
-                cells[words[index + k] >> shift] += amount
-        for index in range(whole, stop):
-            cells[words[index] >> shift] += amount
-        return
-    for index in range(first, stop):
-        later = words[min(index + CELLS_AHEAD, stop - 1)]
-        prefetch(ring + (wrapped(slot + delay_of(s, later), slots) * stride + cell_of(s, later)))
-        if storage == STORED:
-            amount = in_units(weights[index], scale) * times
-        elif storage != CONSTANT:
-            amount = in_units(derived_weight(s, family, key, words, index), scale) * times
-        ring[wrapped(slot + delay_of(s, words[index]), slots) * stride + cell_of(s, words[index])] += amount
-
-
-def deliver(m: Machine, tile: i64, events: Array[Event], count: i64, now: i64) -> None:
-    slot = u32(now % m.slots)
-    next_first, next_stop = u32(0), u32(0)
-    if count:
-        next_first, next_stop = tile_part(m, events[0], tile)
-    for number in range(count):
-        event, first, stop = events[number], next_first, next_stop
-        if number + 1 < count:
-            next_first, next_stop = tile_part(m, events[number + 1], tile)
-            for index in range(next_first, min(next_stop, next_first + WORDS_AHEAD), 16):
-                prefetch(m.synapses.words + (events[number + 1].begin + index))
-        if first < stop and m.tables.families[event.family].rule < 0:
-            deliver_event(m, event, first, stop, slot + event.step - u32(now))
-    if m.learn:
-        lesson = view(Lesson, m.scratch + tile * m.scratch_stride)[0]
-        lesson.machine, lesson.events, lesson.count, lesson.tile, lesson.now = (
-            view(Machine, m.itself),
-            events,
-            count,
-            tile,
-            now,
-        )
-        call(m.learn, lesson)
-
-
-def meet(m: Machine, meetings: i64) -> None:
-    """Waits until every thread has come here this many times."""
-    atomic_add(m.arrived, 0, 1)
-    spins = 0
-    while load_acquire(m.arrived) < meetings * m.tiles:
-        spins += 1
-        if spins > SPINS:
-            give_way()
-
-
-def run(tile: i64, m: Machine, launch: Launch) -> None:
-    now, turn, logged, taken, meetings = launch.begin, u32(launch.turn), 0, 0, 0
-    update_ticks, delivery_ticks = 0, 0
-    while True:
-        began, counted = clock(), m.counters[turn % 3]
-        logged += u32(counted >> 32)
-        if tile == 0:
-            m.counters[(turn + 2) % 3] = 0
-        due = sent_by(launch, taken, now)
-        deliver(m, tile, m.events + turn % 2 * m.event_capacity, u32(counted), now)
-        deliver(m, tile, launch.inbox + taken, due - taken, now)
-        taken, turn, delivered = due, (turn + 1) % 6, clock()
-        delivery_ticks += delivered - began
-
-        steps = min(m.epoch, launch.end - now) if logged <= m.log_limit else 0
-        if steps or (launch.settle and now == launch.end):
-            update(m, launch, tile, now, steps, turn, logged)
-        update_ticks += clock() - delivered
-        if not steps:
-            break
-        now, meetings = now + steps, meetings + 1
-        meet(m, meetings)
-    if tile == 0:
-        report = m.report[0]
-        report.now, report.turn, report.logged = now, turn, logged
-        report.update_ticks, report.delivery_ticks = update_ticks, delivery_ticks

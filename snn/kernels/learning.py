@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from snn.connectivity.synapses import Event, Family, cell_of, delay_of, in_units
-from snn.engine.records import Cohort, Machine, RowState, Rule
+from snn.kernels.records import Cohort, Machine, RowState, Rule
 from snn.memo import memo
 from snn.models.layout import NEGLIGIBLE
 from snn.models.plastic import Plastic

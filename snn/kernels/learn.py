@@ -4,8 +4,8 @@ Its twin is `learn.cu`. Each thread keeps a copy of the rows' state, and applies
 """
 
 from snn.connectivity.synapses import Event, Family, cell_of, delay_of, in_units
-from snn.engine.common import tile_part, wrapped
-from snn.engine.learning import (
+from snn.kernels.common import tile_part, wrapped
+from snn.kernels.learning import (
     DEPRESS,
     MODELS,
     POTENTIATE,
@@ -19,7 +19,7 @@ from snn.engine.learning import (
     pass_row,
     step_of,
 )
-from snn.engine.records import Machine, Rule
+from snn.kernels.records import Machine, Rule
 from snn.portable.language import Array, Cell, Record, f32, i32, i64, local, u32
 
 BATCH = 512

@@ -1,6 +1,6 @@
 """Portable code for the generators whose output changes by itself: steps, sines and noise."""
 
-from snn.engine.records import NOISY, Drive, Level, Tables
+from snn.kernels.records import NOISY, Drive, Level, Tables
 from snn.portable.language import f32, f64, i32, i64, rint, sqrt, u32, u64
 from snn.portable.maths import sin_turns
 from snn.portable.random import philox, quantile

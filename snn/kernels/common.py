@@ -1,7 +1,7 @@
 """Portable parts of the step loop, which both `run.py` and `run.cu` call."""
 
 from snn.connectivity.synapses import Event, fill_event, first_from_cell
-from snn.engine.records import Drive, Launch, Level, Link, Machine, Probe, Tables
+from snn.kernels.records import Drive, Launch, Level, Link, Machine, Probe, Tables
 from snn.models.model import LARGEST_BURST
 from snn.packets import ID_SHIFT, MOST_MULTIPLICITY, STEP_SHIFT
 from snn.portable.language import Array, atomic_add, f32, i32, i64, u32, u64

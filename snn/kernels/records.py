@@ -94,7 +94,7 @@ class Probe(Record):
 class Rule(Record):
     """The synapse model of a plastic family."""
 
-    values: Array[f32]  # see snn.engine.learning.RuleNames
+    values: Array[f32]  # see snn.kernels.learning.RuleNames
     first_row: i64  # among the rows' states
     memory: i64  # steps for which a presynaptic spike pairs with later ones of the target
     fading: f32  # of its trace, in a step
