@@ -1,12 +1,17 @@
-"""`snn run` and `snn info`, as users start them."""
+"""The command line, as users start it."""
 
 import json
 import os
 import pty
 import subprocess
+import sys
 
 import pytest
+from typer.testing import CliRunner
 
+import snn
+from snn.backends.numba_code import cache_folder
+from snn.cli.main import app
 from tests import jobs
 
 SMALL = ["-m", "snn", "run", "microcircuit", "--scale", "0.02", "--warmup", "20", "--time", "30", "--backend", "cpu"]
@@ -54,6 +59,74 @@ def test_errors_come_without_a_traceback(arguments, message):
     assert (done.returncode, done.stdout) == (1, "")
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+SCRIPT = """import functools
+import snn
+def build(seed=1):
+    print("describing")
+    net = snn.Network(seed=seed)
+    net.create("iaf_psc_exp", 4, name="E", I_e=1000.0)
+    return net
+def typo():
+    return build().create("iaf_psc_exp", tau_mem=5.0)
+def recording():
+    net.record(net["E"])
+    return net
+def sized(size): ...
+def forgetful(**options): ...
+net, third = build(), functools.partial(build, seed=3)
+"""
+
+
+@pytest.fixture
+def snn_here(tmp_path, monkeypatch):
+    """Runs a command in this process, beside a script."""
+    (tmp_path / "my net.py").write_text(SCRIPT)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SNN_CACHE_DIR", str(cache_folder()))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    return lambda *arguments: CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["my net.py:typo"], r"^my net\.py, line 9: .*Did you mean 'tau_m'"),
+        (["my net.py:biuld"], "Did you mean 'build'"),
+        (["my net.py:net"], "'net' in my net.py is not a function"),
+        (["my net.py:sized"], "argument: 'size'. Give that a default"),
+        (["my net.py:forgetful", "--chi", 2], "gave None"),
+        (["my net.py:build", "--seed", 2, "--chi-i", 2], "with --chi-i. .* an argument chi_i"),
+        (["absent.py:build"], "no Python script /.*absent.py"),
+    ],
+)
+@pytest.mark.parametrize("command", ["run", "plan", "validate"])
+def test_mistakes_with_a_script_are_explained(snn_here, command, arguments, message):
+    with pytest.raises(snn.InputError, match=message):
+        snn_here(command, *arguments)
+
+
+def test_record_is_never_ignored(snn_here):
+    with pytest.raises(snn.InputError, match="Add --output"):
+        snn_here("run", "my net.py:build", "--record", "spike_count")
+    with pytest.raises(snn.InputError, match="recordings of its own"):
+        snn_here("run", "my net.py:recording", "--record", "spike_count", "--output", "run.h5")
+
+
+def test_a_resumed_run_reports_only_what_it_ran(snn_here):
+    command = "run", "~/my net.py:third", "--backend", "cpu", "--warmup", 0, "--checkpoint", "~/state", "--resume"
+    first, rest, again = (json.loads(snn_here(*command, "--json", "--time", time)) for time in (10, 30, 30))
+    assert (first["seed"], first["rate_hz"], rest["time_ms"], rest["rate_hz"]) == (3, 100.0, 20.0, 150.0)
+    assert (again["rate_hz"], again["rates_hz"], again["real_time_factor"]) == (None, {"E": None}, None)
+    assert again["digest"] == rest["digest"] and "already at the end" in snn_here(*command, "--time", 30)
+    with pytest.raises(snn.InputError, match="at 30 ms, past the end of this run at 20 ms"):
+        snn_here(*command, "--time", 20)
+
+
+def test_version(snn_here):
+    assert snn_here("--version") == f"snn {snn.__version__}\n"
 
 
 def test_info_names_each_ranks_gpu_and_mpi(emulator):

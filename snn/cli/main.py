@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 import sys
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +12,7 @@ from snn.cli import commands
 from snn.comm.failure import abort
 from snn.comm.launch import may_have_company
 from snn.errors import SnnError
+from snn.version import __version__
 
 app = typer.Typer(
     help="A multi-GPU spiking neural network simulator.",
@@ -21,6 +22,19 @@ app = typer.Typer(
 )
 for module in pkgutil.iter_modules(commands.__path__):
     app.command()(getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"snn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def _format_warning(message: Any, *place: Any, **more: Any) -> str:

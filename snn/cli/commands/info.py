@@ -3,14 +3,12 @@
 import json
 import platform
 from importlib import metadata
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from snn.backends.choice import choose_device, count_gpus
 from snn.backends.cpu import Cpu
 from snn.backends.cuda import Cuda
-from snn.cli.networks import Json
+from snn.cli.options import Backend, Json
 from snn.comm.world import World, mpi_library, world_of
 from snn.errors import SnnError
 from snn.version import __version__
@@ -55,7 +53,7 @@ def describe(versions: dict[str, str], ranks: list[dict[str, Any]]) -> str:
     return "\n".join(lines)
 
 
-def info(backend: Annotated[str, typer.Option(help="auto, cuda or cpu.")] = "auto", as_json: Json = False) -> None:
+def info(backend: Backend = "auto", as_json: Json = False) -> None:
     """Show the backend, the GPU and the MPI library of each rank."""
     world = world_of()
     ranks = world.check_in("show what it has", hardware(world, backend))
