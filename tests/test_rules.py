@@ -146,6 +146,13 @@ def test_a_discrete_law_gives_only_its_values():
     assert fits(weights + 2, stats.poisson(3.0))
 
 
+def test_a_law_of_listed_values_gives_those():
+    law = stats.rv_discrete(values=([-0.25, 0.0, 0.125, 2.5], [0.1, 0.2, 0.3, 0.4]))
+    values, counts = np.unique(connected(snn.all_to_all(), 100, weight=law(loc=1.0)).weight, return_counts=True)
+    assert values.tolist() == [0.75, 1.0, 1.125, 3.5]
+    assert stats.chisquare(counts, law.pk * counts.sum()).pvalue > SURPRISE
+
+
 def test_random_delays_are_drawn_and_then_rounded():
     steps = np.round(connected(snn.all_to_all(), 500, delay=snn.uniform(1.0, 2.0)).delay * 10).astype(int)
     assert stats.chisquare(np.bincount(steps)[10:], np.array([1, *[2] * 9, 1]) * 12_500).pvalue > SURPRISE

@@ -30,6 +30,14 @@ class Distribution:
     def discrete(self) -> bool:
         return hasattr(self.family, "pmf")
 
+    def discrete_values(self) -> NDArray[np.float64]:
+        """All that a discrete one can give: those that it lists, or else a value every 1."""
+        least, greatest = self.reach
+        if not hasattr(self.family, "xk"):
+            return least + np.arange(round(greatest - least) + 1.0)
+        listed = np.asarray(self.family.xk + dict(self.arguments).get("loc", 0.0))
+        return listed[(listed >= least) & (listed <= greatest)]
+
     def quantiles(self, probabilities: ArrayLike) -> NDArray[np.float64]:
         p, (under, mass, over) = np.asarray(probabilities, np.float64), _cut(self)
         # Each half is counted from its own end, which keeps the precision of a far tail.

@@ -65,9 +65,9 @@ def delay_table(law: Distribution, dt: float) -> Counts:
 @functools.lru_cache(maxsize=1024)
 def discrete_table(law: Distribution) -> tuple[NDArray[np.uint32], NDArray[np.float32]]:
     """The thresholds between a discrete distribution's values, and those values."""
-    first, last = law.reach
-    table = counts(lambda k: law.cumulative(first + k + 0.5), 0, round(last - first))
-    return table.thresholds, (first + np.arange(table.least, table.most + 1)).astype(np.float32)
+    values = law.discrete_values()
+    table = counts(lambda k: law.cumulative((values[k] + values[k + 1]) / 2), 0, len(values) - 1)
+    return table.thresholds, values[table.least : table.most + 1].astype(np.float32)
 
 
 @functools.lru_cache(maxsize=1024)
