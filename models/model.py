@@ -28,6 +28,7 @@ class Quantity:
     on_grid: bool = False  # a time that must be a multiple of dt
     relative_to: str | None = None  # the step sees this state minus that parameter, which keeps precision
     hidden: bool = False  # users can neither set nor read it
+    recordable: bool = False  # they can record it although it is hidden, as for a sum of other states
     integrated: bool = False  # a state that the solver advances
     listed: bool = False  # a parameter with one value for each receptor
     parse: Callable[[Any, int, str], Any] | None = None  # (given, size, what), for all but numbers
@@ -118,7 +119,7 @@ class Neuron(Model):
         if taken := [name for name in cls.quantities if name in RESERVED or _is_machinery(cls, name)]:
             raise InputError(f"Model {cls.__name__}: the name {taken[0]!r} is already in use. Choose another.")
         cls.checks_itself &= not is_foreign(cls)
-        cls.recordables = tuple(name for name in cls.having("state") if name in cls.public)
+        cls.recordables = tuple(n for n in cls.having("state") if n in cls.public or cls.quantities[n].recordable)
         cls.lag = int(cls.receive is not Neuron.receive or bool(cls.channels))
 
     @classmethod

@@ -51,7 +51,6 @@ a spike that falls very near the end of a step can get the neighbouring stamp.
 | `aeif` with `V_peak` a few `Delta_T` above `V_th` | resets after whichever substep crosses V_peak | resets at the crossing |
 | `aeif` with a steep upstroke, as for `Delta_T` = 0.5 | can become unstable | fires once the rest of the upstroke would take under 10 ns |
 | `hh_psc_alpha` at exactly -55 or -40 mV | divides 0 by 0 | takes the limit |
-| `I_syn` of `iaf_psc_exp_multisynapse` | can be recorded | add up `I_syn_1`, `I_syn_2`, ... |
 """  # noqa: E501
 
 
@@ -65,6 +64,7 @@ def _row(name: str, quantity: Quantity) -> str:
     rules = {"above": quantity.above, "at least": quantity.least, "at most": quantity.most}
     notes = [f"{rule} {bound:g}" for rule, bound in rules.items() if math.isfinite(bound)]
     notes += ["a multiple of dt"] * quantity.on_grid + ["one for each receptor"] * quantity.listed
+    notes += ["it can only be recorded"] * quantity.hidden
     meaning = "; ".join([quantity.meaning, *notes])
     return f"| `{name}` | {quantity.role} | {_shown(quantity.default)} | {quantity.unit} | {meaning} |"
 
@@ -81,8 +81,9 @@ def _section(model: type[Model]) -> Iterator[str]:
         is_equation = "/dt" in paragraph and not paragraph.endswith(".")
         yield f"    {paragraph}\n" if is_equation else f"{paragraph}\n"
     yield "| Name | Role | Default | Unit | Meaning |\n|---|---|---|---|---|"
+    shown = model.public | {name: quantity for name, quantity in model.quantities.items() if quantity.recordable}
     for role in ("parameter", "state"):
-        yield from (_row(name, quantity) for name, quantity in model.public.items() if quantity.role == role)
+        yield from (_row(name, quantity) for name, quantity in shown.items() if quantity.role == role)
     yield ""
     if model.orderings:
         yield f"It needs {' and '.join('`' + ' '.join(rule) + '`' for rule in model.orderings)}.\n"

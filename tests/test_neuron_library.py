@@ -306,6 +306,17 @@ def test_receptor_parameters_can_differ_and_change():
             sim.set(neurons, tau_syn=[1.0, 2.0, 3.0])
 
 
+def test_the_summed_current_can_only_be_recorded():
+    net = snn.Network()
+    neurons = net.create("iaf_psc_exp_multisynapse", tau_syn=[1.0, 4.0], I_syn_1=-30.0, I_syn_2=100.0)
+    net.record(neurons, "I_syn")
+    with snn.Simulation(net, backend="cpu") as sim:
+        sim.run(1.0)
+        assert sim.trace(neurons, "I_syn").values.item() == pytest.approx(100 * np.exp(-1 / 4) - 30 * np.exp(-1))
+        with pytest.raises(snn.InputError, match="no parameter 'I_syn'"):
+            sim.set(neurons, I_syn=0.0)
+
+
 def test_a_switch_can_be_set_for_some_neurons():
     net = snn.Network()
     neurons = net.create("izhikevich", 2, I_e=5.0)

@@ -17,6 +17,7 @@ class IafPscExpMultisynapse(Receptors, Leaky):
 
     name = "iaf_psc_exp_multisynapse"
     tau_syn = each_receptor(2.0, "ms", "time constants", above=0)
+    I_syn = state(0.0, "pA", "sum of the receptors' currents", hidden=True, recordable=True)
 
     @classmethod
     def receptor(cls, place: int) -> tuple[dict[str, Any], Any]:
@@ -26,6 +27,12 @@ class IafPscExpMultisynapse(Receptors, Leaky):
             weights: port("pA", f"weights of both signs onto receptor {place + 1}"),
         }
         return quantities, _Current(value=value, weights=weights, tau=("tau_syn", place))
+
+    def receive(self) -> None:
+        self.I_syn = 0.0
+        for channel in self.channels:
+            channel.receive()
+            self.I_syn += channel.value
 
     def step(self) -> int:
         synaptic = 0.0

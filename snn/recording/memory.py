@@ -53,7 +53,7 @@ class MemoryStore:
         steps = np.concatenate([np.zeros(0, np.int64), *(recording.sample_steps(s.begin, s.end) for s in filled)])
         values = [np.zeros((0, wanted.sum()), np.float32), *(s.samples[recording][:, wanted] for s in filled)]
         times, interval = milliseconds(steps, self._dt), float(milliseconds(recording.interval, self._dt))
-        unit = recording.population.model.public[recording.variable].unit
+        unit = recording.population.model.quantities[recording.variable].unit
         return Trace(times, ids[wanted], np.concatenate(values), recording.variable, unit, interval)
 
     def _window(self, recording: Recording, begin: int) -> tuple[float, float]:

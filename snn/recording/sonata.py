@@ -67,7 +67,7 @@ def _lay_out_report(group: h5py.Group, recording: Recording) -> None:
     data = group.create_dataset(
         "data", (0, width), np.float32, maxshape=(None, width or None), chunks=(CHUNK // columns, columns)
     )
-    data.attrs.update(units=recording.population.model.public[recording.variable].unit, variable=recording.variable)
+    data.attrs.update(units=recording.population.model.quantities[recording.variable].unit, variable=recording.variable)
     mapping = group.create_group("mapping")
     mapping["node_ids"] = as_array(recording.indices).astype(np.uint64)
     mapping["node_ids"].attrs["sorted"] = np.uint8(1)
