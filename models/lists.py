@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from snn.errors import InputError
+from snn.errors import InputError, truth
 from snn.grid import nearest_steps, off_grid, steps_on_grid
 from snn.models.model import parameter
 
@@ -28,9 +28,7 @@ def _lists(given: Any, size: int, what: str) -> Lists:
 
 
 def _flags(given: Any, size: int, what: str) -> tuple[bool, ...]:
-    if not isinstance(given, bool | np.bool_):
-        raise InputError(f"{what} must be True or False, not {given!r:.80}.")
-    return (bool(given),) * size
+    return (truth(given, what),) * size
 
 
 def list_parameter(unit: str, meaning: str) -> Any:

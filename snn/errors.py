@@ -6,6 +6,8 @@ import numbers
 from collections.abc import Collection, Iterable
 from typing import Any
 
+import numpy as np
+
 
 class SnnError(Exception):
     """Something that the message alone explains: the command line prints it without a traceback."""
@@ -28,6 +30,12 @@ def one_of(value: Any, known: Collection[str], what: str) -> str:
     if not isinstance(value, str) or value not in known:
         raise InputError(f"Unknown {what} {value!r}. {suggest(value, known)}")
     return value
+
+
+def truth(value: Any, what: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{what} must be True or False, not {value!r:.80}.")
+    return bool(value)
 
 
 def real(value: Any, what: str, *, above: float = -math.inf, least: float = -math.inf) -> float:

@@ -42,6 +42,7 @@ DESCRIBING = [
     ("net.create('iaf_psc_exp', V_m='-70')", "must be a number"),
     ("net.create('iaf_psc_exp', V_reset=-50)", "V_reset = -50 must be below V_th = -55"),
     ("net.create('iaf_psc_exp', ranks=0)", r"such as \[0\]"),
+    ("net.create('iaf_psc_exp', separate_ports='no')", "True or False"),
     ("net.create('poisson_generator', rate=-1)", "rate must be at least 0"),
     ("net.create('dc_generator', start=0.25)", "not a multiple of dt = 0.1 ms. Use 0.2 or 0.3"),
     ("net.create('dc_generator', start=2, stop=1)", "start = 2 must be at most stop = 1"),
@@ -49,10 +50,12 @@ DESCRIBING = [
     ("net.create('spike_generator', spike_times=[0.0])", "at least dt"),
     ("net.create('spike_generator', spike_times=[2.0, 1.0])", "Sort them"),
     ("net.create('spike_generator', spike_times=[1.0], spike_multiplicities=[1, 2])", "one for each"),
+    ("net.create('spike_generator', spike_times=[1, 1], spike_multiplicities=[2**20, 1])", "1,048,577 spikes"),
     ("net.create('step_current_generator', amplitude_times=[1.0])", "0 amplitude_values for 1"),
     ("net['e']", "Did you mean 'E'"),
     ("E[10]", "no index 10"),
     ("E[[0.5]]", "cannot be indexed"),
+    ("E[: 10 * 0.8]", "cannot be indexed"),
     ("net.connect(E, other())", "another network"),
     ("net.connect(E, [1, 2])", "not a population"),
     ("net.connect(E, net['drive'])", "takes no input"),
@@ -135,6 +138,12 @@ def test_selections(net):
         sim.set(neurons[[7, 2]], V_m=[-60.0, -61.0], tau_m=5.0)
         assert sim.get(neurons[[2, 3, 7]], "V_m").tolist() == [-61.0, -70.0, -60.0]
         assert sim.get(neurons[1:3], "tau_m").tolist() == [10.0, 5.0]
+
+
+def test_an_assignment_as_in_nest_is_not_silently_lost(net):
+    for nodes in (net["E"], net["E"][:3]):
+        with pytest.raises(AttributeError, match=r"Simulation\.set"):
+            nodes.I_e = 300.0
 
 
 def test_arrays_are_copied_at_the_call():

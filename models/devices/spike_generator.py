@@ -28,11 +28,17 @@ class SpikeGenerator(Schedule):
                 raise InputError(
                     f"{owner} has {len(counts)} spike_multiplicities for {len(times)} spike_times. Give one for each."
                 )
-            if (wrong := (counts % 1 != 0) | (counts < 0) | (counts > LARGEST_BURST)).any():
+            if (wrong := (counts % 1 != 0) | (counts < 0)).any():
                 raise InputError(
-                    f"{owner}: spike_multiplicities must be whole numbers from 0 to {LARGEST_BURST:,}, "
-                    f"not {counts[wrong][0]:g}."
+                    f"{owner}: spike_multiplicities must be whole numbers from 0, not {counts[wrong][0]:g}."
                 )
+            if counts.sum() > LARGEST_BURST or len(times) > LARGEST_BURST:
+                same_step = np.unique(listed_steps(times, dt), return_inverse=True)[1]
+                if (most := np.bincount(same_step, counts if len(counts) else None).max()) > LARGEST_BURST:
+                    raise InputError(
+                        f"{owner} would send {most:,.0f} spikes in one step, but the limit is {LARGEST_BURST:,}. "
+                        "Lower spike_multiplicities, and raise the weight."
+                    )
 
     def spikes(self, size: int, dt: float) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
         nodes = np.repeat(np.arange(size), [len(times) for times in self.spike_times])

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from snn.description.nodes import Indices, Nodes, Population
 from snn.description.parameters import check_together, checked
 from snn.description.projections import Projection, project
 from snn.description.rules import Rule, all_to_all
-from snn.errors import InputError, one_of, real, suggest, whole
+from snn.errors import InputError, one_of, real, suggest, truth, whole
 from snn.grid import NEVER, duration
 from snn.models.catalogue import MODELS
 from snn.models.device import Signal
-from snn.models.model import Neuron
+from snn.models.model import Model, Neuron
 
 MOST_NODES = 2**40
 SPIKES, COUNTS = "spikes", "spike_count"
@@ -74,6 +74,8 @@ class Network:
     def __getitem__(self, name: str) -> Population:
         return self._populations[one_of(name, self._populations, "population")]
 
+    __iter__ = None  # or Python would try net[0], net[1] and so on
+
     def __repr__(self) -> str:
         return f"<Network of {len(self._populations)} populations and {len(self._projections)} projections>"
 
@@ -94,9 +96,7 @@ class Network:
         together on as few ranks as a balanced load allows. With `separate_ports`, excitatory and
         inhibitory currents are kept apart even where their time constants are equal.
         """
-        is_custom = isinstance(model, type) and issubclass(model, Neuron)
-        kind: Any = model if is_custom else MODELS[one_of(model, MODELS, "model")]
-        number = len(self._populations)
+        kind, number = self._model(model), len(self._populations)
         if name is None:
             name = f"{kind.name}_{number}"
             while name in self._populations:
@@ -111,8 +111,9 @@ class Network:
         values = checked(kind, {k: q.default for k, q in kind.public.items()} | values, size, self.dt, owner)
         check_together(kind, values, self.dt, owner)
         population = Population(
-            name, kind, size, values, number=number, first_id=self._nodes,
-            ranks=_checked_ranks(ranks, owner), group=group, separate_ports=bool(separate_ports),
+            name=name, model=kind, size=size, ranks=_checked_ranks(ranks, owner), group=group,
+            separate_ports=truth(separate_ports, f"{owner}: separate_ports"),
+            _values=values, _number=number, _first_id=self._nodes,
         )  # fmt: skip
         self._populations[name] = population
         self._nodes += size
@@ -176,6 +177,11 @@ class Network:
             Recording(population, indices, variable, 1 if variable in (SPIKES, COUNTS) else every, first, last)
         )
 
+    def _model(self, given: Any) -> type[Model]:
+        if isinstance(given, type) and issubclass(given, Neuron):
+            return given
+        return MODELS[one_of(given, MODELS, "model")]
+
     def _add_recording(self, new: Recording) -> None:
         """A population has one recording of each variable; further calls add neurons to it."""
         for place, old in enumerate(self._recordings):
@@ -185,10 +191,7 @@ class Network:
                         f"Recording of {new.population!r}: {new.variable!r} is already recorded at other times. "
                         "Give both calls the same interval, start and stop."
                     )
-                indices = np.union1d(old.indices, new.indices).astype(np.int64)
-                self._recordings[place] = Recording(
-                    new.population, indices, new.variable, new.interval, new.start, new.stop
-                )
+                self._recordings[place] = replace(new, indices=np.union1d(old.indices, new.indices).astype(np.int64))
                 return
         self._recordings.append(new)
 

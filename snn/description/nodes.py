@@ -3,7 +3,8 @@
 import bisect
 import operator
 from collections.abc import Iterator
-from typing import Any
+from numbers import Integral
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,8 +58,14 @@ def within(indices: Indices, share: range) -> tuple[NDArray[np.int64], NDArray[n
 class Nodes:
     """Some nodes of one population. Index it with a number, a slice, a list of numbers or a mask."""
 
+    population: "Population"
+    indices: Indices  # within the population
+
     def __init__(self, population: "Population", indices: Indices) -> None:
-        self.population, self.indices = population, indices
+        vars(self).update(population=population, indices=indices)
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"{name} of {self!r} cannot be assigned to. Give it to Network.create or Simulation.set.")
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -70,7 +77,7 @@ class Nodes:
         return f"{len(self)} of {self.population!r}"
 
     def __getitem__(self, key: Any) -> "Nodes":
-        if isinstance(key, slice):
+        if isinstance(key, slice) and all(isinstance(x, Integral | None) for x in (key.start, key.stop, key.step)):
             chosen = self.indices[key]
             descending = isinstance(chosen, range) and chosen.step < 0
             return Nodes(self.population, as_array(chosen) if descending else chosen)
@@ -100,25 +107,19 @@ class Nodes:
 class Population(Nodes):
     """The nodes that one call of `Network.create` made. They are numbered from 0."""
 
-    def __init__(
-        self,
-        name: str,
-        model: type[Model],
-        size: int,
-        values: dict[str, Any],
-        *,
-        number: int,
-        first_id: int,
-        ranks: tuple[int, ...] | None,
-        group: str | None,
-        separate_ports: bool,
-    ) -> None:
-        super().__init__(self, range(size))
-        self.name, self.model, self.size = name, model, size
-        self._values = values  # every parameter and initial state, with the model's defaults filled in
-        self._number = number  # its place among the network's populations
-        self._first_id = first_id  # the global id of its first node
-        self.ranks, self.group, self.separate_ports = ranks, group, separate_ports
+    name: str
+    model: type[Model]
+    size: int
+    ranks: tuple[int, ...] | None
+    group: str | None
+    separate_ports: bool
+    _values: dict[str, Any]  # every parameter and initial state, with the model's defaults filled in
+    _number: int  # its place among the network's populations
+    _first_id: int  # the global id of its first node
+
+    def __init__(self, **attributes: Any) -> None:
+        vars(self).update(attributes)
+        super().__init__(self, range(self.size))
 
     def __repr__(self) -> str:
         return f"population {self.name!r}"

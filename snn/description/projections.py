@@ -1,6 +1,7 @@
 """The synapses that one call of `Network.connect` describes."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,9 +74,11 @@ class Projection:
         least, greatest = self.weight_extremes or (0.0, 0.0)
         if self.plastic:
             least, greatest = self.plastic.model.reach(dict(self.plastic.values), least, greatest, repr(self))
-        return min(least, -self.weight_limit) if least < 0 else least, max(
-            greatest, self.weight_limit
-        ) if greatest >= 0 else greatest
+        if least < 0:
+            least = min(least, -self.weight_limit)
+        if greatest >= 0:
+            greatest = max(greatest, self.weight_limit)
+        return least, greatest
 
     @functools.cached_property
     def source_hull(self) -> range:
@@ -104,10 +107,10 @@ def project(
     *,
     weight: Any,
     delay: Any,
-    synapse: Any,
-    values: dict[str, Any],
     receptor: Any,
-    weight_limit: Any,
+    weight_limit: Any = 0.0,
+    synapse: Any = STATIC,
+    values: Mapping[str, Any] = {},
 ) -> Projection:
     """Checks the arguments of `Network.connect`, and puts the targets in ascending order."""
     what = f"Projection {pre.population.name} -> {post.population.name}"

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from snn.description.nodes import Indices, Nodes, as_array, hull, overlap
 from snn.description.streams import generator, uniforms
 from snn.description.tables import binomial_table
-from snn.errors import InputError, real, whole
+from snn.errors import InputError, real, truth, whole
 
 BLOCK = 128  # fixed_total_number shares its synapses out among blocks of this many targets
 MOST_DEGREE = 2**31 - 1
@@ -77,8 +77,7 @@ class Rule:
 
     def __post_init__(self) -> None:
         for switch in ("allow_autapses", "allow_multapses"):
-            if not isinstance(getattr(self, switch), bool | np.bool_):
-                raise InputError(f"{self}: {switch} must be True or False.")
+            truth(getattr(self, switch), f"{type(self).__name__}: {switch}")
 
     @property
     def distinct(self) -> bool:

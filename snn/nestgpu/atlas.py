@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 from snn.description.network import Network
 from snn.description.nodes import Indices, Nodes, Population
+from snn.description.projections import Projection
 from snn.errors import InputError
-from snn.models.model import Neuron
+from snn.models.model import Model, Neuron
 from snn.nestgpu.calls import Sources
 from snn.nestgpu.catalogue import spec_of
 from snn.nestgpu.devices import POISSON_GENERATOR
@@ -26,6 +27,15 @@ class RankNetwork(Network):
 
     def _shared(self) -> Network:
         return Network(self.dt, self.seed)
+
+    def _model(self, given: type[Model]) -> type[Model]:
+        """Its devices are classes of its own too."""
+        return given
+
+    @property
+    def projections(self) -> list[Projection]:
+        """`wiring` adds them itself, since it numbers and orders them in its own way."""
+        return self._projections
 
 
 class Piece(NamedTuple):
@@ -88,13 +98,11 @@ class Atlas:
                 group.values, spec.entries, places, self.network.dt, segment.unit, f"the {group}"
             )
         model: Any = spec.model(segment.ports, segment.unit)
-        is_neuron = issubclass(model, Neuron)
         population = self.network.create(
-            model if is_neuron else model.name, segment.size * len(hosts), ranks=hosts if is_neuron else None,
+            model, segment.size * len(hosts), ranks=hosts if issubclass(model, Neuron) else None,
             name=f"{spec.name} at node {segment.first}" + f" of rank {hosts[0]}" * (self.script.hosts > 1),
             **spec.fixed, **values,
         )  # fmt: skip
-        population.model = population.model if is_neuron else model  # `create` knows devices by name alone
         self.origins[population] = segment, hosts
         for number, host in enumerate(hosts):
             self._starts[host, segment] = population, number * segment.size

@@ -32,7 +32,7 @@ class Synapses:
     def __init__(self, run: Run) -> None:
         script, self._dt = run.script, run.script.settings.dt
         self.edited = False  # since the network was built
-        pairs = dict.fromkeys((projection.pre, projection.post) for projection in run.atlas.network._projections)
+        pairs = dict.fromkeys((projection.pre, projection.post) for projection in run.atlas.network.projections)
         rows = np.concatenate([np.zeros(0, ROW), *(self._read(run, *pair) for pair in pairs)])
         remote = rows["host"] != script.host
         images = np.unique(rows["host"][remote].astype(np.int64) << 32 | rows["origin"][remote], return_inverse=True)[1]

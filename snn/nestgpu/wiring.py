@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from snn.description import rules
 from snn.description.nodes import Nodes, Population, as_array
-from snn.description.projections import Projection
+from snn.description.projections import Projection, project
 from snn.description.streams import generator, stream_key
 from snn.description.values import extremes
 from snn.models.device import Signal
@@ -62,13 +62,12 @@ def wire(atlas: Atlas, room: float) -> dict[Need, int]:
         for part, block in enumerate(_blocks(call, atlas, generator(stream_key(*stream)))):
             weight, delay = (block.pick(v) if isinstance(v, np.ndarray) else v for v in (call.weight, call.delay))
             weight = transformed(weight, factor=(unit := atlas.unit(block.pre.population)))
-            network.connect(
-                block.pre, block.post, block.rule, receptor_type=call.port + 1,
+            made = project(
+                stream_key(*stream, part), block.pre, block.post, block.rule, network.dt, receptor=call.port + 1,
                 weight=weight, weight_limit=room * (max(map(abs, extremes(weight)), default=0) or unit),
                 delay=transformed(delay, shift=added_steps(block.pre.population) * network.dt),
             )  # fmt: skip
-            made = dataclasses.replace(network._projections.pop(), number=stream_key(*stream, part))
-            network._projections.append(made)
+            network.projections.append(made)
             if is_remote and made.expected and issubclass(made.pre.model, Neuron):
                 need = Need(
                     made.pre._number, made.source_hull.start, made.source_hull.stop, made.post._number, call.port
@@ -156,11 +155,11 @@ def add_routes(atlas: Atlas, needs: dict[int, dict[Need, int]]) -> None:
     routes: list[Projection] = []
     for need, shortest_of in listeners.items():
         segment, hosts = atlas.origins[populations[need.post]]
-        network.connect(
+        made = project(
+            len(network.projections),
             populations[need.pre][need.start : need.stop],
             populations[need.post][np.searchsorted(hosts, list(shortest_of)) * segment.size],
-            _Listening(), weight=0.0, delay=min(shortest_of.values()) * network.dt, receptor_type=need.port + 1,
+            _Listening(), network.dt, weight=0.0, delay=min(shortest_of.values()) * network.dt, receptor=need.port + 1,
         )  # fmt: skip
-        made = network._projections.pop()
         routes.append(_Route(**{field.name: getattr(made, field.name) for field in dataclasses.fields(made)}))
-    network._projections[:0] = routes
+    network.projections[:0] = routes
