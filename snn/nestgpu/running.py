@@ -3,14 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from snn.comm.routes import COLLECTIVE, POINT_TO_POINT
 from snn.comm.stand_in import DryRun
 from snn.comm.together import together
 from snn.comm.world import World, world_of
 from snn.description.nodes import Population
-from snn.engine.probes import Probes
 from snn.models.model import Neuron
 from snn.nestgpu.atlas import Atlas, segments_of
 from snn.nestgpu.groups import Group
@@ -18,7 +15,6 @@ from snn.nestgpu.handles import key_of
 from snn.nestgpu.records import LocalRecorder, Record
 from snn.nestgpu.script import Script
 from snn.nestgpu.wiring import add_routes, wire
-from snn.recording.recorder import longest_stretch
 from snn.simulation.simulation import Simulation
 
 FEW_SYNAPSES = 100_000  # up to this many on a rank, weights can be set at any time without `store_weights`
@@ -131,22 +127,9 @@ class Run(Simulation):
 
     def _watch(self, records: list[Record]) -> None:
         """A script may make records at any time, and on some ranks only, so they are no part of the network."""
-        plan, share = self._rank.blueprint, self._rank.share
         watched = len(records), [(group.counts is None, group.spikes is None) for group in self.script.groups]
         if is_new := watched != self._watched:
             self.recorder.settle()
             self._watched, self.recorder = watched, self._recorder_of(records)
             self._loop.recorder = self.recorder
-        recordings = self.recorder.recordings
-        plan.longest_stretch = min(plan.longest_stretch, *self.world.allgather(longest_stretch(recordings)))
-        plan.interval = plan.interval and min(plan.interval, plan.longest_stretch)
-        if is_new and share:
-            share.probes = Probes(self.device, recordings, share.neurons, plan.longest_stretch)
-            share.stepper.machine["probes"] = self.device.address(share.probes.records)
-            share.refresh()
-            is_logged = share.stepper.read("is_logged")
-            for recording in recordings:
-                if not recording.is_trace:
-                    part = share.layout.parts[recording.population]
-                    is_logged[part.first_neuron - part.share.start + np.asarray(recording.indices)] = 1
-            self.device.write(share.stepper.buffers["is_logged"], is_logged)
+        self._rank.watch(self.recorder.recordings, are_new=is_new)

@@ -11,13 +11,16 @@ from snn.comm.outbox import Outbox, sort_spike
 from snn.comm.stand_in import StandIn, heard_ids
 from snn.comm.world import World
 from snn.connectivity.rows import compile_construction
-from snn.description.network import Network
+from snn.description.network import Network, Recording
+from snn.description.nodes import within
 from snn.engine.generators import Generators
+from snn.engine.probes import Probes
 from snn.engine.share import Share
 from snn.engine.strategy import Gpu
 from snn.planning.blueprint import Blueprint
 from snn.planning.options import Options
 from snn.planning.refusal import Room
+from snn.recording.recorder import longest_stretch
 
 
 class Rank:
@@ -92,6 +95,23 @@ class Rank:
             self.exchange.pretend(StandIn(dry_run, heard, plan.interval, network.seed, network.dt, self.device.staging))
         elif plan.interval:
             self.exchange.connect(self.world, plan.routes.senders_to(self.number), self.device.staging)
+
+    def watch(self, recordings: list[Recording], *, are_new: bool) -> None:
+        """Samples and logs for recordings that are no part of the network. All ranks call this, each with its own."""
+        plan, share = self.blueprint, self.share
+        plan.longest_stretch = min(plan.longest_stretch, *self.world.allgather(longest_stretch(recordings)))
+        plan.interval = plan.interval and min(plan.interval, plan.longest_stretch)
+        if not are_new or not share:
+            return
+        share.probes = Probes(self.device, recordings, share.neurons, plan.longest_stretch)
+        share.stepper.machine["probes"] = self.device.address(share.probes.records)
+        share.refresh()
+        is_logged = share.stepper.read("is_logged")
+        for recording in recordings:
+            if not recording.is_trace:
+                part = self.layout.parts[recording.population]
+                is_logged[part.first_neuron + within(recording.indices, part.share)[1]] = 1
+        self.device.write(share.stepper.buffers["is_logged"], is_logged)
 
     def close(self) -> None:
         self.exchange.close()
