@@ -1,7 +1,7 @@
 """A multi-GPU spiking neural network simulator."""
 
 from importlib import import_module as _import_module
-from typing import Any as _Any
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from snn.comm.failure import guard_job as _guard_job
 from snn.comm.stand_in import DryRun
@@ -17,6 +17,7 @@ from snn.description.rules import (
     pairwise_bernoulli,
 )
 from snn.errors import InputError, SnnError
+from snn.planning.plan import plan
 from snn.simulation.signals import Stopped
 from snn.simulation.simulation import Simulation
 from snn.version import __version__
@@ -30,29 +31,42 @@ __all__ = [
     "Stopped",
     "__version__",
     "all_to_all",
+    "analysis",
     "exponential",
     "fixed_indegree",
     "fixed_outdegree",
     "fixed_total_number",
     "from_arrays",
     "gamma",
+    "load",
     "lognormal",
     "normal",
     "one_to_one",
     "pairwise_bernoulli",
+    "plan",
     "uniform",
+    "validate",
 ]
 
 # These load libraries that a simulation does not need, so they are imported on first use.
-_LAZY = {"load": "snn.recording.load", "plan": "snn.planning.plan", "validate": "snn.validation.validate"}
+if _TYPE_CHECKING:
+    from snn import analysis
+    from snn.recording.load import load
+    from snn.validation.validate import validate
+else:
+    _LAZY = {"load": "snn.recording.load", "validate": "snn.validation.validate"}
+
+    def __getattr__(name: str) -> object:
+        if name == "analysis":
+            return _import_module("snn.analysis")
+        if name not in _LAZY:
+            raise AttributeError(f"module 'snn' has no attribute {name!r}")
+        return getattr(_import_module(_LAZY[name]), name)
 
 
-def __getattr__(name: str) -> _Any:
-    if name == "analysis":
-        return _import_module("snn.analysis")
-    if name not in _LAZY:
-        raise AttributeError(f"module 'snn' has no attribute {name!r}")
-    return getattr(_import_module(_LAZY[name]), name)
+def __dir__() -> list[str]:
+    """Python makes each subpackage an attribute too, but those are private."""
+    return __all__
 
 
 _guard_job()
