@@ -77,3 +77,8 @@ def started_mpi() -> Any:
     """The MPI module if MPI is running, or else None."""
     mpi = sys.modules.get("mpi4py.MPI")
     return mpi if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
+
+
+def uses_mpi() -> bool:
+    """Whether this process has to: it was launched with others, or its script has started MPI."""
+    return may_have_company() or bool(started_mpi())

@@ -8,7 +8,7 @@ from typing import Any
 
 from snn.backends.cpu import usable_cores
 from snn.comm import departures
-from snn.comm.launch import core_limit, launched_size, load_mpi, may_have_company, place_on_node, started_mpi
+from snn.comm.launch import core_limit, launched_size, load_mpi, place_on_node, uses_mpi
 from snn.errors import InputError, SnnError
 
 
@@ -94,7 +94,7 @@ _worlds: list[tuple[Any, World]] = []
 
 def world_of(comm: Any = None) -> World:
     """The world of a communicator, or of the whole job. It is made once, however many simulations use it."""
-    if comm is None and (may_have_company() or started_mpi()):
+    if comm is None and uses_mpi():
         comm = load_mpi().COMM_WORLD
         expected, variable = launched_size()
         if comm.size == 1 < expected:

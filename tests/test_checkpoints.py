@@ -166,11 +166,33 @@ def test_nothing_is_overwritten_unasked(saved):
         ran(small(seed=2), 1.0).save(saved)
     with pytest.raises(snn.InputError, match="Resume from it"):
         ran(small(), 1.0, checkpoint=saved)
-    with pytest.raises(snn.InputError, match="cannot be written"):
+    with pytest.raises(snn.InputError, match="there is no folder"):
         ran(small(), 1.0, checkpoint=saved.parent / "missing" / "state")
     assert saved.read_bytes() == before
     ran(small(seed=2), 1.0).save(saved, overwrite=True)
     assert ran(small(seed=2), 0, resume=saved).time == 1.0
+
+
+def test_a_path_means_what_it_does_for_the_output(tmp_path, monkeypatch):
+    (tmp_path / "scratch").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "scratch" / "state")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    with ran(small(), 0, checkpoint="link", checkpoint_every=1.0) as sim:
+        monkeypatch.chdir(tmp_path / "scratch")
+        sim.run(1.0)
+        sim.save("~/other")
+    assert (tmp_path / "link").is_symlink() and os.listdir() == ["state"]
+    assert [ran(small(), 0, resume=path).time for path in ("state", "~/other")] == [1.0, 1.0]
+
+
+def test_a_checkpoint_replaces_neither_a_pipe_nor_the_output(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(snn.InputError, match="Name a file"):
+        ran(small(), 0).save(tmp_path / "pipe", overwrite=True)
+    with pytest.raises(snn.InputError, match="both"):
+        ran(small(), 0, checkpoint=tmp_path / "run", output=tmp_path / "run", overwrite=True)
+    assert os.listdir(tmp_path) == ["pipe"]
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(saved):

@@ -2,11 +2,14 @@
 
 import hashlib
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from snn.checkpoint.archive import reading
 from snn.connectivity.inlets import plan_inlets
+from snn.connectivity.links import Column
 from snn.connectivity.reading import row_events
 from snn.connectivity.synapses import (
     DERIVED,
@@ -22,6 +25,7 @@ from snn.connectivity.synapses import (
 from snn.description.network import Network
 from snn.description.summary import fingerprint, summary
 from snn.engine.share import Share
+from snn.errors import InputError
 from snn.portable.language import Array, atomic_add, bits_of, i64, u64
 from snn.portable.random import scramble64
 
@@ -29,7 +33,10 @@ PLACEMENT = ("ranks", "group")
 
 
 def described(network: Network) -> dict[str, Any]:
-    """All that decides the spikes, in parts that an error can name. Placement and recordings may change."""
+    """All that decides the spikes, in parts that an error can name. Placement and recordings may change.
+
+    These hashes are part of the file format: what changes one for the same script locks its checkpoints out.
+    """
     whole = summary(network)
     populations = [{key: v for key, v in p.items() if key not in PLACEMENT} for p in whole["populations"]]
     inlets = [(i.first_port, i.cells, i.merged, i.exponent) for i in plan_inlets(network).values()]
@@ -40,6 +47,19 @@ def described(network: Network) -> dict[str, Any]:
         "projections": fingerprint(whole["projections"]),
         "sums of input (which recording a synaptic current changes)": fingerprint(inlets),
     }
+
+
+def checked_header(path: Path, network: Network) -> dict[str, Any]:
+    """Raises unless the file is a checkpoint of a network that is described like this one."""
+    with reading(path) as reader:
+        header: dict[str, Any] = reader.header
+        for (name, now), then in zip(described(network).items(), header["network"].values(), strict=True):
+            if now != then:
+                change = f"{name} is {then}, not {now}" if name in ("dt", "seed") else f"{name} differ"
+                raise InputError(
+                    f"{path} is a checkpoint of another network: its {change}. Use another path, or that network."
+                )
+    return header
 
 
 def hash_row(
@@ -90,7 +110,7 @@ def drawn_hash(share: Share, changing: Collection[int]) -> int:
     return found % 2**64
 
 
-def _hash_links(column: Any) -> int:
+def _hash_links(column: Column) -> int:
     """Linear in each link's source, delay and weight, with random odd factors for each column and target."""
     name = f"{column.projection.number} {column.ordinal}".encode()
     a, b, c = np.frombuffer(hashlib.sha256(name).digest()[:24], np.uint64) | np.uint64(1)

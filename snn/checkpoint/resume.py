@@ -1,5 +1,6 @@
 """Puts a checkpoint's state into a freshly built rank. Each rank reads its own part."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,8 @@ import numpy as np
 
 from snn.checkpoint import synapses
 from snn.checkpoint.archive import Reader, reading
-from snn.checkpoint.identity import described
+from snn.checkpoint.identity import drawn_hash
+from snn.comm.together import together
 from snn.connectivity.layout import Part
 from snn.description.network import Network
 from snn.description.nodes import overlap
@@ -17,29 +19,29 @@ from snn.engine.share import Share
 from snn.errors import InputError
 from snn.packets import Arrivals, pack
 from snn.planning.blueprint import LONGEST_STRETCH
+from snn.planning.options import Options
 from snn.running.loop import Loop
 from snn.running.rank import Rank
 
 
-def checked_header(path: Path, network: Network) -> dict[str, Any]:
-    """Raises unless the file is a checkpoint of a network that is described like this one."""
-    with reading(path) as reader:
-        header: dict[str, Any] = reader.header
-        for (name, now), then in zip(described(network).items(), header["network"].values(), strict=True):
-            if now != then:
-                change = f"{name} is {then}, not {now}" if name in ("dt", "seed") else f"{name} differ"
-                raise InputError(
-                    f"{path} is a checkpoint of another network: its {change}. Use another path, or that network."
-                )
-    return header
+def fitted_options(options: Options, path: Path, header: dict[str, Any], network: Network) -> Options:
+    """Those with which a rank can take the checkpoint's changed weights."""
+    if header["changing"] and options.kernel == "queue":
+        raise InputError(f"{path} has changed weights, which the queue kernel cannot take. Leave kernel='auto'.")
+    if any(not network._projections[number].plastic for number in header["changing"]):
+        return dataclasses.replace(options, weights="stored")
+    return options
 
 
-def check_drawn(path: Path, header: dict[str, Any], drawn: int) -> None:
+def restore(path: Path, header: dict[str, Any], rank: Rank, loop: Loop) -> None:
+    """All ranks call this together, with what `checked_header` gave."""
+    drawn = sum(rank.world.allgather(drawn_hash(rank.share, header["changing"]) if rank.share else 0))
     if drawn % 2**64 != header["drawn"]:
         raise InputError(
             f"{path} was saved by snn {header['snn']} from the same description, but other synapses have now been "
             "drawn from it. Resume with the versions of snn, NumPy and SciPy that saved it."
         )
+    together(rank.world, "resume", lambda: _restore_rank(path, rank, loop))
 
 
 def _pieces(reader: Reader, part: Part) -> Iterator[tuple[str, range, range]]:
@@ -110,7 +112,7 @@ def _deliver_again(share: Share, spikes: Any, now: int) -> None:
         stepper.finish()
 
 
-def restore(path: Path, rank: Rank, loop: Loop) -> None:
+def _restore_rank(path: Path, rank: Rank, loop: Loop) -> None:
     share = rank.share
     with reading(path) as reader:
         now, spikes = reader.header["step"], reader["recent"]

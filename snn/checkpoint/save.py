@@ -8,10 +8,16 @@ import numpy as np
 
 from snn.checkpoint import synapses
 from snn.checkpoint.archive import Arrays, Writer, encode, writing
+from snn.checkpoint.counts import counts_so_far
 from snn.checkpoint.identity import described, drawn_hash
+from snn.checkpoint.paths import check_target
+from snn.comm.together import together
 from snn.connectivity.synapses import STORED
 from snn.errors import SnnError
+from snn.grid import milliseconds
 from snn.packets import unpack
+from snn.recording.recorder import Store
+from snn.running.figures import Totals
 from snn.running.loop import Loop
 from snn.running.rank import Rank
 from snn.version import __version__
@@ -19,7 +25,7 @@ from snn.version import __version__
 RECENT = np.dtype([("id", np.int64), ("step", np.int64), ("count", np.int64)])
 
 
-def changing_families(rank: Rank) -> list[int]:
+def _changing_families(rank: Rank) -> list[int]:
     """The numbers of the families, on any rank, whose weights are no longer those of the description."""
     mine = {family.number for family in rank.layout.families if family.plastic} | (
         rank.share.edited if rank.share else set()
@@ -29,10 +35,9 @@ def changing_families(rank: Rank) -> list[int]:
 
 def _neurons(rank: Rank, changing: list[int], now: int) -> Arrays:
     """Under "<population>/<first neuron>/"."""
-    share = rank.share
-    arrays: Arrays = {}
-    if not share:
+    if not (share := rank.share):
         return {}
+    arrays: Arrays = {}
     starts, weights = synapses.read_weights(share, changing) if changing else (None, None)
     inputs = synapses.read_input(share, now) if changing else {}
     histories = synapses.read_history(share, now) if share.stepper.plasticity else {}
@@ -59,9 +64,23 @@ def _recent(loop: Loop) -> Any:
     return np.concatenate(parts)
 
 
-def save(path: Path, rank: Rank, loop: Loop, tallies: dict[str, Any], counts: Arrays) -> None:
-    """All ranks call this together. `tallies` and `counts` are what the simulation has summed up so far."""
-    changing, world, share = changing_families(rank), rank.world, rank.share
+def save(path: Path, rank: Rank, loop: Loop, totals: Totals, store: Store, *, overwrite: bool) -> None:
+    """All ranks call this together."""
+    network, world = rank.blueprint.network, rank.world
+
+    def prepare() -> Arrays:
+        if world.rank:
+            return {}
+        check_target(path, network, replaces_own=True, overwrite=overwrite)
+        return counts_so_far(network, store)
+
+    counts = together(world, f"save at {milliseconds(loop.now, network.dt):.12g} ms", prepare)
+    tallies = {"digest": totals.digest, "spike_totals": totals.spikes}
+    together(world, "write the checkpoint", lambda: _write(path, rank, loop, tallies, counts))
+
+
+def _write(path: Path, rank: Rank, loop: Loop, tallies: dict[str, Any], counts: Arrays) -> None:
+    changing, world, share = _changing_families(rank), rank.world, rank.share
     if not changing and not all(world.allgather(loop.knows_recent)):
         raise SnnError(
             "The run was interrupted, and the spikes that are on their way were not kept. "
@@ -116,8 +135,8 @@ def _write_common(writer: Writer, rank: Rank, counts: Arrays) -> dict[str, Any]:
     for population, history in rank.generators.histories.items():
         devices[population._number] = [list(values) for _, values in history]
         for age, (since, values) in enumerate(history):
-            for name, value in (values | {"": since}).items():
-                writer.add(encode(f"devices/{population._number}/{age}/{name or 'since'}", value))
+            for name, value in (values | {"since": since}).items():
+                writer.add(encode(f"devices/{population._number}/{age}/{name}", value))
     writer.add({f"counts/{name}": array for name, array in counts.items()})
     firsts = {p._number: spread.bounds.tolist() for p, spread in rank.blueprint.placement.spreads.items()}
     return {"snn": __version__, "network": described(rank.blueprint.network), "devices": devices, "bounds": firsts}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from snn.comm.launch import load_mpi, may_have_company, started_mpi
+from snn.comm.launch import load_mpi, uses_mpi
 from snn.errors import InputError, SnnError
 from snn.nestgpu.groups import Group
 from snn.nestgpu.records import SPIKE, Record
@@ -64,7 +64,7 @@ class Kernel:
         if self.script.host >= self.script.hosts:
             raise InputError(f"Rank {self.script.host} is not among those of SetNHosts. Let it quit instead.")
         began, comm = time.perf_counter(), self.comm
-        if comm is None and (may_have_company() or started_mpi()):
+        if comm is None and uses_mpi():
             comm = load_mpi().COMM_SELF
         try:
             self.run = Run(self.script, comm)

@@ -14,10 +14,10 @@ class Stopped(SystemExit):
 
     def __init__(self, message: str) -> None:
         super().__init__(STOPPED_STATUS)
-        self.message = message
+        self._message = message
 
     def __str__(self) -> str:
-        return self.message
+        return self._message
 
 
 class Deferred:

@@ -1,6 +1,5 @@
 """The `Simulation` that users hold."""
 
-import dataclasses
 import signal
 import sys
 import warnings
@@ -11,8 +10,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from snn.checkpoint.identity import drawn_hash
-from snn.checkpoint.resume import check_drawn, checked_header, restore
+from snn.checkpoint.counts import restore_counts
+from snn.checkpoint.identity import checked_header
+from snn.checkpoint.paths import FilePath, check_target, real_path
+from snn.checkpoint.resume import fitted_options, restore
 from snn.checkpoint.save import save
 from snn.comm.failure import abort_for
 from snn.comm.stand_in import DryRun
@@ -30,11 +31,9 @@ from snn.recording.recorder import Recorder, Store
 from snn.recording.results import SpikeCounts, Spikes, Trace
 from snn.recording.stores import check_output, open_store
 from snn.running import access
-from snn.running.figures import figures_of, sizes, spread_of_timers
+from snn.running.figures import Totals, figures_of
 from snn.running.loop import Loop
 from snn.running.rank import Rank
-from snn.simulation import keeping
-from snn.simulation.keeping import Place
 from snn.simulation.signals import Deferred, Stopped
 
 
@@ -52,10 +51,10 @@ class Simulation:
         backend: str = "auto",
         exchange: str = "auto",
         memory_level: int = 2,
-        output: Place | None = None,
+        output: FilePath | None = None,
         overwrite: bool = False,
-        resume: Place | None = None,
-        checkpoint: Place | None = None,
+        resume: FilePath | None = None,
+        checkpoint: FilePath | None = None,
         checkpoint_every: float | None = None,
         dry_run: int | DryRun | None = None,
         kernel: str = "auto",
@@ -80,12 +79,13 @@ class Simulation:
         self._every = (
             NEVER if checkpoint_every is None else duration(checkpoint_every, network.dt, "checkpoint_every", 1)
         )
-        self._checkpoint = None if checkpoint is None else keeping.as_path(checkpoint, "checkpoint")
-        self._before: dict[str, Any] = {"digest": 0, "spike_totals": {}}  # of the run that this one resumes
+        self._checkpoint = None if checkpoint is None else real_path(checkpoint, "checkpoint")
+        if self._checkpoint and output is not None and self._checkpoint == real_path(output, "output"):
+            raise InputError(f"{output} cannot be both the output and the checkpoint. Give each a path of its own.")
         self._closed = True
         self._stops = Deferred((signal.SIGUSR1, signal.SIGTERM) if self._checkpoint else ())
         try:
-            self._start(output, overwrite, None if resume is None else keeping.as_path(resume, "resume"))
+            self._start(output, overwrite, None if resume is None else real_path(resume, "resume"))
         except BaseException:
             self.close()
             raise
@@ -98,7 +98,7 @@ class Simulation:
                 file=sys.stderr,
             )
 
-    def _start(self, output: Place | None, overwrite: bool, resume: Path | None) -> None:
+    def _start(self, output: FilePath | None, overwrite: bool, resume: Path | None) -> None:
         """Checks the paths, builds, and only then touches any file."""
         network, world, first = self._network, self._world, self._world.rank == 0
 
@@ -106,28 +106,23 @@ class Simulation:
             if first:
                 check_output(output, overwrite=overwrite, resuming=resume is not None)
             if first and self._checkpoint:
-                keeping.check_target(self._checkpoint, network, replaces_own=resume is not None, overwrite=overwrite)
+                check_target(self._checkpoint, network, replaces_own=resume is not None, overwrite=overwrite)
             return checked_header(resume, network) if resume else None
 
         if world.size > 1:
             shared = [summary(network._shared()), self._options.exchange, self._options.overlap, self._every]
             world.check_in(f"build the network with fingerprint {fingerprint(shared)}")
         header = together(world, "check its files", check_paths)
-        if header and header["changing"] and self._options.kernel == "queue":
-            raise InputError(f"{resume} has changed weights, which the queue kernel cannot take. Leave kernel='auto'.")
-        if header and any(not network._projections[number].plastic for number in header["changing"]):
-            self._options = dataclasses.replace(self._options, weights="stored")
+        if resume and header:
+            self._options = fitted_options(self._options, resume, header, network)
         rank = self._rank = together(world, "build its share", lambda: Rank(network, self._options, world))
-        places, self._figures = zip(*world.allgather((rank.gpu_place, figures_of(rank))), strict=True)
+        places, figures = zip(*world.allgather((rank.gpu_place, figures_of(rank))), strict=True)
         rank.join(list(places))
+        self._totals = Totals(rank, figures, header)
         self._store: Store = MemoryStore(network.dt)
         self._loop, self._closed = Loop(rank, Recorder(network._recordings, world, self._store)), False
         if resume and header:
-            check_drawn(
-                resume, header, sum(world.allgather(drawn_hash(rank.share, header["changing"]) if rank.share else 0))
-            )
-            together(world, "resume", lambda: restore(resume, rank, self._loop))
-            self._before = header
+            restore(resume, header, rank, self._loop)
         elif self._checkpoint:  # a job that is killed at once can then be resumed too
             self.save(self._checkpoint, overwrite=True)
 
@@ -136,7 +131,7 @@ class Simulation:
                 resume_at = self._loop.now if resume else None
                 self._store = open_store(network, output, overwrite=overwrite, resume_at=resume_at, run=self.info)
             if first and resume:
-                keeping.restore_counts(resume, network, self._store)
+                restore_counts(resume, network, self._store)
 
         together(world, "open the output", open_output)
         self._loop.recorder = Recorder(network._recordings, world, self._store)
@@ -196,32 +191,23 @@ class Simulation:
         except BaseException as error:
             if self._world.size > 1:  # the others are in the middle of an exchange
                 abort_for(error)
-            self._figures = (figures_of(self._rank, self._loop.recording_seconds),)
+            self._totals.everyone = [figures_of(self._rank, self._loop.recording_seconds)]
             if not self._loop.between_stretches:
                 self.close()
             raise
-        self._figures = tuple(self._world.allgather(figures_of(self._rank, self._loop.recording_seconds)))
+        self._totals.everyone = self._world.allgather(figures_of(self._rank, self._loop.recording_seconds))
         return reason
 
-    def save(self, path: Place, *, overwrite: bool = False) -> None:
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Writes a checkpoint, from which `Simulation(net, resume=path)` goes on bit for bit, on any hardware.
 
         It replaces an earlier checkpoint of this network, and any other file only with `overwrite`.
         """
         self._check_open()
-        target, network, world = keeping.as_path(path, "Simulation.save: path"), self._network, self._world
         if self._options.dry_run:
             raise InputError("A dry run cannot be saved, since its activity is not a result.")
-
-        def prepare() -> dict[str, Any]:
-            if world.rank:
-                return {}
-            keeping.check_target(target, network, replaces_own=True, overwrite=overwrite)
-            return keeping.counts_so_far(network, self._store)
-
-        counts = together(world, f"save at {self.time:.12g} ms", prepare)
-        tallies = {"digest": int(self.digest, 16), "spike_totals": self.spike_totals}
-        together(world, "write the checkpoint", lambda: save(target, self._rank, self._loop, tallies, counts))
+        target = real_path(path, "Simulation.save: path")
+        save(target, self._rank, self._loop, self._totals, self._store, overwrite=overwrite)
 
     # ---- This rank's share ----
 
@@ -299,43 +285,19 @@ class Simulation:
     @property
     def digest(self) -> str:
         """A hash of every spike so far, recorded or not. It depends on the description and the seed alone."""
-        total = self._before["digest"] + int(self._rank.generators.digest[0])
-        total += sum(figures.digest for figures in self._figures)
-        return f"{total % 2**64:016x}"
+        return f"{self._totals.digest:016x}"
 
     @property
     def spike_totals(self) -> dict[str, int]:
         """How many spikes each population of neurons has sent so far, recorded or not."""
-        totals = dict.fromkeys((population._number for population in self._rank.blueprint.inlets), 0)
-        for figures in self._figures:
-            for number, count in figures.spikes.items():
-                totals[number] += count
-        populations = self._network.populations
-        return {
-            (name := populations[n].name): count + self._before["spike_totals"].get(name, 0)
-            for n, count in totals.items()
-        }
+        return self._totals.spikes
 
     @property
     def timers(self) -> dict[str, dict[str, float]]:
         """The "min", "mean" and "max" over ranks of the seconds spent so far in each phase."""
-        return spread_of_timers(list(self._figures))
+        return self._totals.timers
 
     @property
     def info(self) -> dict[str, Any]:
         """Sizes, memory and the choices that were made, under the keys of `snn run --json`."""
-        rank, plan = self._rank, self._rank.blueprint
-        dry_run = self._options.dry_run is not None
-        return {
-            "neurons": rank.layout.neurons if dry_run else sum(population.size for population in plan.inlets),
-            **sizes(list(self._figures)),
-            "ranks": self.ranks,
-            "dry_run": dry_run,
-            "backend": self.backend,
-            "device": rank.device.name,
-            "kernel": rank.strategy.kernel,
-            "exchange": plan.routes.name,
-            "exchange_interval_ms": plan.interval and float(milliseconds(plan.interval, self._network.dt)),
-            "overlap": bool(plan.overlaps),
-            "memory_level": self._options.memory_level,
-        }
+        return self._totals.info

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from snn.comm.launch import load_mpi, may_have_company, started_mpi
+from snn.comm.launch import load_mpi, uses_mpi
 from snn.comm.routes import COLLECTIVE, POINT_TO_POINT
 from snn.comm.stand_in import DryRun
 from snn.comm.world import world_of
@@ -23,7 +23,7 @@ def _join(name: str, comm: Any, host: int, hosts: int, *, dry: bool = False) -> 
 
 def ConnectMpiInit() -> None:
     """Makes this process one rank of its job. Without it, each process simulates alone."""
-    if not may_have_company() and not started_mpi():
+    if not uses_mpi():
         return _join("ConnectMpiInit", None, 0, 1)
     try:
         world_of()  # refuses a launcher that does not match the library

@@ -1,0 +1,34 @@
+"""Where a checkpoint may go."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from snn.checkpoint.identity import checked_header
+from snn.description.network import Network
+from snn.errors import InputError
+from snn.recording.stores import checked_path
+
+FilePath = str | os.PathLike[str]
+
+
+def real_path(given: Any, what: str) -> Path:
+    """It means the same file after a change of folder, and a link to it outlasts a save."""
+    if not isinstance(given, str | os.PathLike) or not os.fspath(given) or "\0" in str(given):
+        raise InputError(f"{what} must be the path of a file, not {given!r:.80}.")
+    return Path(os.path.realpath(os.path.expanduser(given)))
+
+
+def check_target(path: Path, network: Network, *, replaces_own: bool, overwrite: bool) -> None:
+    """Raises unless a checkpoint can be saved there. With `replaces_own`, it may replace one of this network."""
+    checked_path(path, may_exist=True, what="checkpoint")
+    if overwrite or not path.exists():
+        return
+    if not replaces_own:
+        raise InputError(f"The checkpoint {path} exists. Resume from it, choose another path, or ask to overwrite it.")
+    try:
+        checked_header(path, network)
+    except InputError as error:
+        raise InputError(
+            f"{path} exists, and is not a checkpoint of this network. Choose another path, or ask to overwrite it."
+        ) from error
