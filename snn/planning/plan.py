@@ -44,7 +44,7 @@ class Plan:
     fullest_rank: int
     backend: str
     kernel: str
-    gpu_memory: int | None
+    gpu_memory_bytes: int | None
     rate_hz: float
     exchange: str
     exchange_interval_ms: float | None
@@ -56,7 +56,7 @@ class Plan:
     replays: bool
     levels: tuple[LevelPlan, ...]
 
-    def as_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
     def __str__(self) -> str:
@@ -78,19 +78,18 @@ class Plan:
             "replay": replay,
         }
         table = [["level", "device", "scratch", "device peak", "host", "host peak"]]
-        if self.gpu_memory:
-            table[0] += [f"fits {readable(self.gpu_memory)}", "fewest ranks"]
+        if self.gpu_memory_bytes:
+            table[0] += [f"fits {readable(self.gpu_memory_bytes)}", "fewest ranks"]
         for level in self.levels:
             device = level.device_bytes, level.device_scratch_bytes, level.device_peak_bytes
             table.append([str(level.memory_level), *map(readable, (*device, level.host_bytes, level.host_peak_bytes))])
-            if self.gpu_memory:
+            if self.gpu_memory_bytes:
                 table[-1] += [
                     "yes" if level.fits else "no",
                     f"{level.fewest_ranks:,}" if level.fewest_ranks else "none",
                 ]
-        notes = ["", "A dry run on a CPU has other kernels. To compare with one, plan for the cpu backend."] * (
-            self.backend == "cuda"
-        )
+        caveat = "A dry run on a CPU has other kernels. To compare with one, plan for the cpu backend."
+        notes = ["", caveat] if self.backend == "cuda" else []
         rows = [f"{level:<5}" + "".join(f"{cell:>14}" for cell in cells) for level, *cells in table]
         return "\n".join([*(f"{label:<10}{fact}" for label, fact in facts.items()), "", *rows, *notes])
 
@@ -136,7 +135,7 @@ def plan(
         fullest_rank=fullest.rank,
         backend=backend,
         kernel=fullest.strategy.kernel,
-        gpu_memory=memory,
+        gpu_memory_bytes=memory,
         rate_hz=rate,
         exchange=blueprint.routes.name,
         exchange_interval_ms=blueprint.interval and float(milliseconds(blueprint.interval, network.dt)),

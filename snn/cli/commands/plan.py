@@ -25,4 +25,4 @@ def plan(
     result = planning.plan(
         model.build(), ranks, gpu_memory=gpu_memory, backend=backend, exchange=exchange, rate=rate, threads=threads
     )
-    print(json.dumps(result.as_dict()) if as_json else result)
+    print(json.dumps(result.to_dict()) if as_json else result)
