@@ -18,12 +18,14 @@ class InputError(SnnError, ValueError):
 
 
 def suggest(name: object, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest of the known names, or else all of them."""
+    """Offers the nearest of the known names. It lists them all if none is near, or if they are few."""
     by_lower_case = {option.lower(): option for option in known}
+    choice = f"Choose from {', '.join(map(repr, by_lower_case.values()))}." if by_lower_case else "It has none."
     near = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1)
-    if near:
-        return f"Did you mean {by_lower_case[near[0]]!r}?"
-    return f"Choose from {', '.join(map(repr, by_lower_case.values()))}." if by_lower_case else "It has none."
+    if not near:
+        return choice
+    guess = f"Did you mean {by_lower_case[near[0]]!r}?"
+    return f"{guess} {choice}" if 1 < len(by_lower_case) <= 3 else guess
 
 
 def one_of(value: Any, known: Collection[str], what: str) -> str:

@@ -130,7 +130,7 @@ def saved(tmp_path):
 
 def test_another_network_is_refused(saved, monkeypatch):
     with pytest.raises(snn.InputError, match="seed is 1, not 2"):
-        ran(small(seed=2), 0, resume=saved)
+        ran(small(seed=2), 0, resume=saved, checkpoint=saved)
     with pytest.raises(snn.InputError, match="projections differ"):
         ran(small(weight=31.0), 0, resume=saved)
     with pytest.raises(snn.InputError, match="no checkpoint at"):
@@ -193,6 +193,8 @@ def test_a_checkpoint_replaces_neither_a_pipe_nor_the_output(tmp_path):
     with pytest.raises(snn.InputError, match="both"):
         ran(small(), 0, checkpoint=tmp_path / "run", output=tmp_path / "run", overwrite=True)
     assert os.listdir(tmp_path) == ["pipe"]
+    with ran(small(), 0, output=tmp_path / "run") as sim, pytest.raises(snn.InputError, match="both"):
+        sim.save(tmp_path / "run", overwrite=True)
 
 
 def test_a_full_disk_leaves_the_last_checkpoint(saved):

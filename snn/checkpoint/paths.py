@@ -24,11 +24,10 @@ def check_target(path: Path, network: Network, *, replaces_own: bool, overwrite:
     checked_path(path, may_exist=True, what="checkpoint")
     if overwrite or not path.exists():
         return
+    cure = "choose another path, or replace it with overwrite=True (--overwrite)"
     if not replaces_own:
-        raise InputError(f"The checkpoint {path} exists. Resume from it, choose another path, or ask to overwrite it.")
+        raise InputError(f"The checkpoint {path} exists. Resume from it, {cure}.")
     try:
         checked_header(path, network)
     except InputError as error:
-        raise InputError(
-            f"{path} exists, and is not a checkpoint of this network. Choose another path, or ask to overwrite it."
-        ) from error
+        raise InputError(f"{path} exists, and is not a checkpoint of this network. Either {cure}.") from error

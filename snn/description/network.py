@@ -21,6 +21,7 @@ from snn.models.model import Model, Neuron
 
 MOST_NODES = 2**40
 SPIKES, COUNTS = "spikes", "spike_count"
+RECORDERS = ("spike_recorder", "spike_detector", "multimeter", "voltmeter")  # NEST's
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,6 +181,8 @@ class Network:
     def _model(self, given: Any) -> type[Model]:
         if isinstance(given, type) and issubclass(given, Neuron):
             return given
+        if isinstance(given, str) and given in RECORDERS:
+            raise InputError(f"There is no {given} to create. Call Network.record on the nodes instead.")
         return MODELS[one_of(given, MODELS, "model")]
 
     def _add_recording(self, new: Recording) -> None:
@@ -197,7 +200,9 @@ class Network:
 
     def _own(self, nodes: Any) -> Nodes:
         if not isinstance(nodes, Nodes):
-            raise InputError(f"{nodes!r:.80} is not a population. Pass what Network.create gave, or a part of it.")
+            cure = "Pass what Network.create gave, or a part of it, and make one call for each population"
+            cure = f"For the one of that name, pass net[{nodes!r}]" if isinstance(nodes, str) else cure
+            raise InputError(f"{nodes!r:.80} is not a population. {cure}.")
         if self._populations.get(nodes.population.name) is not nodes.population:
             raise InputError(
                 f"{nodes.population!r} belongs to another network, or was created after the simulation was. "

@@ -67,6 +67,9 @@ class Nodes:
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError(f"{name} of {self!r} cannot be assigned to. Give it to Network.create or Simulation.set.")
 
+    def __add__(self, other: object) -> NoReturn:
+        raise TypeError("Nodes cannot be added. Make one call for each population, and select from one with a list.")
+
     def __len__(self) -> int:
         return len(self.indices)
 

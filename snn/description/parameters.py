@@ -19,7 +19,8 @@ def checked(model: type[Model], given: Mapping[str, Any], size: int, dt: float, 
     values = {}
     for name, value in given.items():
         if name not in model.public:
-            raise InputError(f"{owner} has no parameter {name!r}. {suggest(name, model.public)}")
+            cure = f"Pass a dict as keywords: **{name}." if isinstance(value, dict) else suggest(name, model.public)
+            raise InputError(f"{owner} has no parameter {name!r}. {cure}")
         quantity, what = model.public[name], f"{owner}: {name}"
         if quantity.parse:
             values[name] = quantity.parse(value, size, what)

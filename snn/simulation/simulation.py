@@ -79,9 +79,8 @@ class Simulation:
         self._every = (
             NEVER if checkpoint_every is None else duration(checkpoint_every, network.dt, "checkpoint_every", 1)
         )
-        self._checkpoint = None if checkpoint is None else real_path(checkpoint, "checkpoint")
-        if self._checkpoint and output is not None and self._checkpoint == real_path(output, "output"):
-            raise InputError(f"{output} cannot be both the output and the checkpoint. Give each a path of its own.")
+        self._output = None if output is None else real_path(output, "The output")
+        self._checkpoint = None if checkpoint is None else self._checkpoint_path(checkpoint, "checkpoint")
         self._closed = True
         self._stops = Deferred((signal.SIGUSR1, signal.SIGTERM) if self._checkpoint else ())
         try:
@@ -103,14 +102,16 @@ class Simulation:
         network, world, first = self._network, self._world, self._world.rank == 0
 
         def check_paths() -> dict[str, Any] | None:
+            header = checked_header(resume, network) if resume else None
             if first:
                 check_output(output, overwrite=overwrite, resuming=resume is not None)
             if first and self._checkpoint:
                 check_target(self._checkpoint, network, replaces_own=resume is not None, overwrite=overwrite)
-            return checked_header(resume, network) if resume else None
+            return header
 
         if world.size > 1:
             shared = [summary(network._shared()), self._options.exchange, self._options.overlap, self._every]
+            shared += [resume is None, self._checkpoint is None]
             world.check_in(f"build the network with fingerprint {fingerprint(shared)}")
         header = together(world, "check its files", check_paths)
         if resume and header:
@@ -135,6 +136,11 @@ class Simulation:
 
         together(world, "open the output", open_output)
         self._loop.recorder = Recorder(network._recordings, world, self._store)
+
+    def _checkpoint_path(self, given: Any, what: str) -> Path:
+        if (path := real_path(given, what)) == self._output:
+            raise InputError(f"{given} cannot be both the output and a checkpoint. Give each a path of its own.")
+        return path
 
     def __enter__(self) -> Self:
         return self
@@ -206,7 +212,7 @@ class Simulation:
         self._check_open()
         if self._options.dry_run:
             raise InputError("A dry run cannot be saved, since its activity is not a result.")
-        target = real_path(path, "Simulation.save: path")
+        target = self._checkpoint_path(path, "Simulation.save: path")
         save(target, self._rank, self._loop, self._totals, self._store, overwrite=overwrite)
 
     # ---- This rank's share ----
