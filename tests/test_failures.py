@@ -107,6 +107,7 @@ def disagree():
     for action in (
         lambda: simulation(weight=50.0 + 1e-9 * me),
         lambda: simulation(exchange="collective" if me else "auto"),
+        lambda: simulation(resume="state" if me else None),
         lambda: sim.run(1.0 + me),
         lambda: sim.run(1.0) if me else simulation(),
         short_of_memory,
@@ -120,9 +121,9 @@ def disagree():
 
 def test_ranks_that_disagree_are_all_told_before_a_step_is_taken():
     first, second = jobs.on_ranks(2, disagree)
-    for (network, exchange, time, call, memory), now, _ in (first, second):
+    for (network, exchange, resume, time, call, memory), now, _ in (first, second):
         assert "but rank 1 is about to build the network with fingerprint" in network and "same network" in network
-        assert "but rank 1 is about to build" in exchange
+        assert "but rank 1 is about to build" in exchange and "but rank 1 is about to build" in resume
         assert "Rank 0 is about to run up to 1 ms, but rank 1 is about to run up to 2 ms" in time
         assert "but rank 1 is about to run" in call
         assert "1.0 kB are free" in memory and now == 20.0

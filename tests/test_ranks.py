@@ -18,14 +18,14 @@ from snn.running.rank import Rank
 from tests import jobs
 
 
-def islands():
+def islands(placed=True):
     """Ranks 0 to 2 share one population and ranks 2 and 3 another. A thin ring joins all four."""
-    net = snn.Network()
-    for name, ranks in (("three", [0, 1, 2]), ("two", [2, 3])):
+    net, on = snn.Network(), lambda *ranks: ranks if placed else None
+    for name, ranks in (("three", on(0, 1, 2)), ("two", on(2, 3))):
         cells = net.create("iaf_psc_exp", 600, name=name, ranks=ranks, I_e=1000.0, V_m=snn.uniform(-56.0, -55.0))
         net.connect(cells, cells, snn.fixed_indegree(20), weight=-30.0, delay=snn.uniform(0.8, 2.0))
     ring = [
-        net.create("iaf_psc_exp", 50, name=f"on {rank}", ranks=[rank], I_e=snn.uniform(400, 900)) for rank in range(4)
+        net.create("iaf_psc_exp", 50, name=f"on {rank}", ranks=on(rank), I_e=snn.uniform(400, 900)) for rank in range(4)
     ]
     for rank, cells in enumerate(ring):
         net.connect(ring[rank - 1], cells, snn.fixed_indegree(1), weight=300.0)
@@ -110,11 +110,8 @@ def test_both_exchanges_and_small_groups_work_in_one_network(seen):
     assert seen[0]["auto"]["exchange"] == "both"
     assert [rank["auto"]["groups"] for rank in seen] == [[[0, 1, 2]], [[0, 1, 2]], [[0, 1, 2], [2, 3]], [[2, 3]]]
     assert [rank["auto"]["neighbours"] for rank in seen] == [[1], [2], [3], [0]]
-    unplaced = islands()
-    for population in unplaced.populations:
-        population.ranks = None
     ways = ("auto", "point-to-point", "collective", "replayed", "overlapped", "first of two", "second of two")
-    assert {rank[way]["digest"] for rank in seen for way in ways} == {outcome(unplaced)["digest"]}
+    assert {rank[way]["digest"] for rank in seen for way in ways} == {outcome(islands(placed=False))["digest"]}
 
 
 def test_only_connected_ranks_talk(seen):
