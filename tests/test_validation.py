@@ -19,6 +19,7 @@ from snn.validation.runs import reseeded
 from snn.validation.spike_files import read_spikes
 from tests import jobs
 
+DATA = jobs.ROOT / "tests" / "data"
 QUICK = {"warmup": 100.0, "time": 500.0, "backend": "cpu", "threads": 1, "quiet": True}
 
 
@@ -63,6 +64,20 @@ def test_a_saved_reference_needs_no_nest(live, no_nest):
     assert again.to_dict() == live[0].to_dict()
     part = snn.validate(network(), reference=live[1], populations=["I/1"], seeds=1, **QUICK)
     assert part.rates["I/1"][0] == live[0].rates["I/1"][0] and list(part.rates) == ["I/1"]
+
+
+def clocks():
+    """tests/data/reference_v1.npz holds NEST's runs of this, with warmup=0, time=100 and seeds=2."""
+    net = snn.Network()
+    net.create("iaf_psc_exp", 12, name="clocks", I_e=1000.0)
+    return net
+
+
+def test_format_version_1_stays_readable(no_nest):
+    validation = snn.validate(clocks(), reference=DATA / "reference_v1.npz", seeds=2, backend="cpu", quiet=True)
+    assert validation and validation.rates == {"clocks": (150.0, 150.0)}  # at 4.8 ms, and then every 6.8
+    assert not any("other parameters" in note for note in validation.notes)
+    assert validation.to_dict().items() >= {"source": "NEST 3.10.0", "warmup_ms": 0, "time_ms": 100}.items()
 
 
 @pytest.mark.parametrize("fault", [{"inhibition": 0.9}, {"drive": 1.1}])
@@ -184,7 +199,9 @@ def test_bad_requests_are_refused_before_any_run(live, no_nest, tmp_path, monkey
         ({"reference": [live[1], live[1]]}, "the same run"),
         ({"reference": tmp_path / "cut.npz"}, "Cannot read the reference"),
         ({"reference": tmp_path / "later.npz"}, "version 99"),
-        ({"reference": tmp_path / "absent"}, "No such file"),
+        ({"reference": tmp_path / "absent"}, "no reference at /.*absent"),
+        ({"reference": DATA / "recording_v1.h5"}, "neither a saved reference nor"),
+        ({"first_ids": {"E": 1}}, "Name these with --reference"),
         ({"reference": tmp_path}, "no spike files"),
     ]:
         with pytest.raises(snn.SnnError, match=message):

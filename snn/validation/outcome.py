@@ -83,7 +83,7 @@ class Validation:
             for c in self.comparisons
         ]
         return {
-            "passed": self.passed, "reference": self.source, "nest_runs": self.nest_runs, "snn_runs": self.snn_runs,
+            "passed": self.passed, "source": self.source, "nest_runs": self.nest_runs, "snn_runs": self.snn_runs,
             "warmup_ms": self.warmup, "time_ms": self.time, "notes": self.notes, "comparisons": comparisons,
         }  # fmt: skip
 

@@ -1,6 +1,9 @@
 """Runs a network with one seed, in NEST or in snn, and gives the profile of its spikes."""
 
-from collections.abc import Sequence
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -42,3 +45,11 @@ def run_nest(nest: Any, network: Network, names: Sequence[str], warmup: float, t
         nest.ResetKernel()  # its memory is needed for snn's run
     senders, times = np.asarray(events["senders"], np.int64), np.asarray(events["times"], np.float64)
     return profile_of(split(senders, times, spans, warmup, warmup + time))
+
+
+@contextlib.contextmanager
+def announced(what: str, quiet: bool) -> Iterator[None]:
+    began = perf_counter()
+    yield
+    if not quiet:
+        print(f"{what} took {perf_counter() - began:.1f} s", file=sys.stderr)

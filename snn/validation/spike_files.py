@@ -82,12 +82,12 @@ def read_spikes(file: Path, dt: float) -> tuple[NDArray[np.int64], NDArray[np.fl
     """The senders and the times in ms, or None for a multimeter's file."""
     try:
         with file.open(encoding="utf-8-sig") as text:
-            lines = (line for line in text if line.lstrip(' \t,;"')[:1] not in "#\n")
+            lines: Iterator[str] = (line for line in text if line.lstrip(' \t,;"')[:1] not in "#\n")
             first = next(lines, "sender time_ms")
             delimiter = next((mark for mark in ";," if mark in first and "\t" not in first), None)
             columns = tuple(re.findall(r"[^\s,;\"]+", first.lower()))
             if columns[0][0].isdigit():
-                columns, lines = IN_MS, (line for part in ([first], lines) for line in part)
+                columns, lines = IN_MS, itertools.chain([first], lines)
             if not any(set(known) <= set(columns) for known in (IN_MS, IN_STEPS)):
                 raise ValueError(f"its header is {first.strip()!r:.80}")
             if sorted(columns) not in (sorted(IN_MS), sorted(IN_STEPS)):
@@ -98,6 +98,10 @@ def read_spikes(file: Path, dt: float) -> tuple[NDArray[np.int64], NDArray[np.fl
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # a recorder may have got nothing
                 fields = [(name, float) for name in columns]
                 table = np.loadtxt(lines, fields, delimiter=delimiter, quotechar='"', ndmin=1)
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{file} is neither a saved reference nor UTF-8 text, as NEST's spike files are. Name one of those."
+        ) from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or str(error).split("; use")[0].rstrip(".")
         raise InputError(

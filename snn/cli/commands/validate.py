@@ -46,7 +46,8 @@ def validate(
     as_json: options.Json = False,
 ) -> None:
     """Run a network in NEST and in snn, and compare their firing statistics. A mismatch exits with status 3."""
-    from snn.validation import validate as validation
+    from snn.validation import validate as validation  # matplotlib is slow to import
+    from snn.validation.nest_side import nest_side
 
     if nest_only and not save_reference:
         raise InputError("--nest-only would keep nothing. Add --save-reference FILE.")
@@ -57,9 +58,12 @@ def validate(
     }  # fmt: skip
     network, world = model.build(), world_of()
     if nest_only:
-        runs = len(validation.nest_side(network, world=world, **shared).runs)
-        saved = {"reference": str(save_reference), "nest_runs": runs}
-        return print(json.dumps(saved) if as_json else f"Saved {runs} runs of NEST in {save_reference}.")
+        theirs = nest_side(network, world=world, **shared)
+        runs = len(theirs.runs)
+        saved = {"source": theirs.source, "nest_runs": runs, "warmup_ms": theirs.warmup, "time_ms": theirs.time}
+        if world.rank == 0:
+            print(json.dumps(saved) if as_json else f"Saved {runs} runs of NEST in {save_reference}.")
+        return
     names = (Path(f"validation-{number}.png" if number > 1 else "validation.png") for number in itertools.count(1))
     figure = figure or next(name for name in names if overwrite or not name.exists())
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
