@@ -88,6 +88,19 @@ def test_plots_draw_the_data_on_the_given_axis(run):
     assert_allclose([box.get_x(), box.get_width()], [25, 50])
 
 
+def test_plots_say_what_they_take(run):
+    net, sim, path = run
+    spikes, ax = sim.spikes(net["E"]), Figure().subplots()
+    for plot in set(plots.__all__) - {"plot_trace"}:
+        with pytest.raises(snn.InputError, match=r"dict of \w+ by name"):
+            getattr(plots, plot)(spikes, ax)
+    with pytest.raises(snn.InputError, match="one trace"):
+        plots.plot_trace({"E": sim.trace(net["E"])}, ax)
+    with pytest.raises(snn.InputError, match=r"spikes\(name\), not Results"):
+        analysis.rates(snn.load(path))
+    assert plots.plot_raster({7: spikes}, ax).get_yticklabels()[0].get_text() == "7"
+
+
 def test_nothing_to_report_is_explained(run, tmp_path):
     simulate(network(), tmp_path / "empty.h5", times=())
     with pytest.raises(snn.InputError, match="nothing to report"):

@@ -111,7 +111,7 @@ def test_bad_input_is_explained(spikes):
     for bin_size in (0.0, 1e-300, 3000.0):
         with pytest.raises(snn.InputError, match="bin_size"):
             analysis.population_rate(spikes, bin_size)
-    with pytest.raises(snn.InputError, match=r"Simulation\.spikes"):
+    with pytest.raises(snn.InputError, match=r"sim\.spikes.*not ndarray"):
         analysis.cv(spikes.times)
 
 

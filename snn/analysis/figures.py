@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from snn.analysis import plots
+from snn.analysis.drawing import LABELS, draw_curves, draw_spectra, literal
 from snn.analysis.survey import RASTER_NEURONS, Survey
 
 WIDTH = 10.0  # inches
@@ -52,21 +53,21 @@ def figure_of(parts: Sequence[Panel]) -> Figure:
 
 def _rates(survey: Survey, figure: Any) -> None:
     left, right = figure.subplots(1, 2, width_ratios=[3, 2])
-    plots.plot_curves(survey.rates, left, xlabel="time (ms)", ylabel="population rate (Hz)")
-    plots.plot_power(survey.spectra, right)
+    draw_curves(survey.rates, left, xlabel="time (ms)", ylabel="population rate (Hz)")
+    draw_spectra(survey.spectra, right)
     left.get_legend().remove()
 
 
 def _distributions(survey: Survey, figure: Any) -> None:
-    known = [name for name in plots.LABELS if any(name in its for its in survey.distributions.values())]
+    known = [name for name in LABELS if any(name in its for its in survey.distributions.values())]
     for statistic, ax in zip(known, figure.subplots(1, len(known), sharey=True, squeeze=False)[0], strict=True):
         values = {name: its.get(statistic, []) for name, its in survey.distributions.items()}
-        plots.plot_distributions(values, ax, label=plots.LABELS[statistic])
+        plots.plot_distributions(values, ax, label=LABELS[statistic])
 
 
 def _traces(survey: Survey, figure: Any) -> None:
     axes = figure.subplots(len(survey.traces), squeeze=False)[:, 0]
     for (name, trace), ax in zip(survey.traces, axes, strict=True):
-        plots.plot_trace(trace, ax).set_title(plots.literal(name), loc="left", fontsize="medium")
+        plots.plot_trace(trace, ax).set_title(literal(name), loc="left", fontsize="medium")
     for ax in axes[:-1]:
         ax.set_xlabel("")

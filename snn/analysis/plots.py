@@ -10,17 +10,19 @@ from matplotlib.colors import LogNorm
 from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
+from snn.analysis.drawing import LABELS, axis_or_current, colours, draw_curves, draw_spectra, literal
 from snn.analysis.statistics import population_rate, spectrum
 from snn.description.nodes import among, as_array
+from snn.errors import InputError
 from snn.recording.results import Spikes, Trace
 
-LABELS = {"rate": "rate (Hz)", "cv": "CV of intervals", "cc": "pairwise correlation"}
-LONGEST_LABEL = 24
+__all__ = ["plot_distributions", "plot_population_rates", "plot_raster", "plot_rate_map", "plot_spectra", "plot_trace"]
 
 
 def plot_raster(populations: Mapping[str, Spikes], ax: Axes | None = None, *, neurons: int = 2000) -> Axes:
     """About `neurons` in all, shared out by the populations' sizes, with the first population at the top."""
-    ax, top, middles = _axis(ax), 0, []
+    _check_named(populations, "spikes", Spikes)
+    ax, top, middles = axis_or_current(ax), 0, []
     share = min(1.0, neurons / max(1, sum(len(spikes.neurons) for spikes in populations.values())))
     shown = [as_array(s.neurons[: max(1, round(share * len(s.neurons)))]) for s in populations.values()]
     size = float(np.clip(300 / max(1, sum(map(len, shown))), 1.2, 4))
@@ -37,41 +39,28 @@ def plot_raster(populations: Mapping[str, Spikes], ax: Axes | None = None, *, ne
 
 
 def plot_population_rates(populations: Mapping[str, Spikes], ax: Axes | None = None, *, bin_size: float = 1.0) -> Axes:
+    _check_named(populations, "spikes", Spikes)
     curves = {name: population_rate(spikes, bin_size) for name, spikes in populations.items()}
-    return plot_curves(curves, ax, xlabel="time (ms)", ylabel="population rate (Hz)")
+    return draw_curves(curves, ax, xlabel="time (ms)", ylabel="population rate (Hz)")
 
 
 def plot_spectra(populations: Mapping[str, Spikes], ax: Axes | None = None, *, bin_size: float = 1.0) -> Axes:
-    return plot_power({name: spectrum(spikes, bin_size) for name, spikes in populations.items()}, ax)
-
-
-def plot_power(spectra: Mapping[str, tuple[Any, Any]], ax: Axes | None = None) -> Axes:
-    """Takes what `spectrum` gave."""
-    curves = {name: (frequencies[1:-1], power[1:-1]) for name, (frequencies, power) in spectra.items()}
-    scale = "log" if any(power.any() for _, power in curves.values()) else "linear"
-    return plot_curves(curves, ax, xlabel="frequency (Hz)", ylabel="power of the rate (Hz²/Hz)", yscale=scale)
+    _check_named(populations, "spikes", Spikes)
+    return draw_spectra({name: spectrum(spikes, bin_size) for name, spikes in populations.items()}, ax)
 
 
 def plot_trace(trace: Trace, ax: Axes | None = None, *, neurons: int = 5) -> Axes:
+    if not isinstance(trace, Trace):
+        raise InputError(f"plot_trace needs one trace, as from sim.trace(cells), not {trace!r:.60}.")
     curves = {f"neuron {neuron}": (trace.times, trace.values[:, i]) for i, neuron in enumerate(trace.ids[:neurons])}
     label = f"{trace.variable} ({trace.unit})" if trace.unit else trace.variable
-    return plot_curves(curves, ax, xlabel="time (ms)", ylabel=label)
-
-
-def plot_curves(curves: Mapping[str, tuple[Any, Any]], ax: Axes | None = None, **settings: Any) -> Axes:
-    """A line for each (x, y), and a legend beside them. `settings` go to `ax.set`."""
-    ax, pairs = _axis(ax), zip(curves.values(), colours(len(curves)), strict=True)
-    lines = [ax.plot(x, y, color=colour, linewidth=0.8)[0] for (x, y), colour in pairs]
-    labels, columns = [literal(name) for name in curves], 1 + (len(curves) > 10)
-    ax.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small", ncols=columns)
-    ax.set(**settings)
-    ax.margins(x=0)
-    return ax
+    return draw_curves(curves, ax, xlabel="time (ms)", ylabel=label)
 
 
 def plot_distributions(values: Mapping[str, ArrayLike], ax: Axes | None = None, *, label: str = "") -> Axes:
     """A box for each population: its quartiles, its mean as a dot, and whiskers at 5 and 95 %."""
-    ax = _axis(ax)
+    _check_named(values, "values")
+    ax = axis_or_current(ax)
     for row, (given, colour) in enumerate(zip(values.values(), colours(len(values)), strict=True)):
         if len(finite := np.asarray(given)[np.isfinite(given)]):
             low, first, median, third, high = np.percentile(finite, [5, 25, 50, 75, 95])
@@ -88,7 +77,8 @@ def plot_distributions(values: Mapping[str, ArrayLike], ax: Axes | None = None, 
 
 def plot_rate_map(rates: Mapping[str, Mapping[str, float]], ax: Axes | None = None) -> Axes:
     """Takes rates in Hz as `rates[area][population]`. A silent population is black, and a missing one white."""
-    ax, kinds = _axis(ax), _ordered(rates.values())
+    _check_named(rates, "rates_by_population", Mapping)
+    ax, kinds = axis_or_current(ax), _ordered(rates.values())
     table = np.array([[area.get(kind, np.nan) for area in rates.values()] for kind in kinds], float)
     active = table[table > 0] if (table > 0).any() else np.ones(1)
     norm = LogNorm(min(active.min(), active.max() / 10), active.max())
@@ -101,25 +91,11 @@ def plot_rate_map(rates: Mapping[str, Mapping[str, float]], ax: Axes | None = No
     return ax
 
 
-def literal(name: str) -> str:
-    """A name as a short label that matplotlib does not take for mathematics."""
-    name = "".join(letter if letter.isprintable() else "?" for letter in name)
-    return (name if len(name) <= LONGEST_LABEL else f"{name[:11]}…{name[-12:]}").replace("$", r"\$")
-
-
-def colours(count: int) -> list[Any]:
-    palette = matplotlib.colormaps["tab10" if count <= 10 else "tab20"]
-    return [palette(number % palette.N) for number in range(count)]
-
-
 def _ordered(areas: Iterable[Mapping[str, float]]) -> list[str]:
     """The kinds of population, in the order of the area that has most."""
     return list(dict.fromkeys(kind for area in sorted(areas, key=len, reverse=True) for kind in area))
 
 
-def _axis(ax: Axes | None) -> Axes:
-    if ax is None:
-        from matplotlib import pyplot
-
-        return pyplot.gca()
-    return ax
+def _check_named(given: Any, what: str, kind: type = object) -> None:
+    if not isinstance(given, Mapping) or not all(isinstance(value, kind) for value in given.values()):
+        raise InputError(f"This plot needs a dict of {what} by name, as in {{'E': {what}}}, not {given!r:.60}.")

@@ -35,7 +35,7 @@ def write_report(
 ) -> Path:
     """Gives the path of the page. `show` names the populations or areas that are drawn in detail."""
     results = load(file)
-    folder = Path(folder) if folder else results.path.with_name(f"{results.path.stem}_report")
+    folder = Path(folder).expanduser() if folder else results.path.with_name(f"{results.path.stem}_report")
     try:
         if (old := [folder / name for name in FILES if (folder / name).exists()]) and not overwrite:
             raise InputError(

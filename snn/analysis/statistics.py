@@ -131,7 +131,10 @@ def _counts(spikes: Spikes) -> NDArray[np.int64]:
 
 def _checked(spikes: Spikes) -> Spikes:
     if not isinstance(spikes, Spikes):
-        raise InputError(f"This statistic needs what Simulation.spikes or snn.load gives, not {spikes!r:.80}.")
+        raise InputError(
+            "This statistic needs a population's spikes, as from sim.spikes(cells) or snn.load(file).spikes(name), "
+            f"not {type(spikes).__name__}."
+        )
     return spikes
 
 

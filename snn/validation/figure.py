@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from snn.analysis.plots import LABELS, literal
+from snn.analysis.drawing import LABELS, literal
 from snn.validation.compare import Comparison
 from snn.validation.outcome import EVERYONE, Validation
 from snn.validation.profile import LEVELS, STATISTICS
