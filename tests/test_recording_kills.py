@@ -14,8 +14,8 @@ from numpy.testing import assert_array_equal
 import snn
 from snn.packets import pack
 from snn.recording import journal, sonata, writer
-from snn.recording.recorder import Stretch
 from snn.recording.stores import check_output, open_store
+from snn.recording.stretch import Stretch
 from tests import jobs
 from tests.test_recording_files import network, simulate
 

@@ -19,8 +19,7 @@ from snn.errors import InputError, SnnError, one_of, real, suggest
 from snn.grid import milliseconds
 from snn.recording import sonata
 from snn.recording.journal import JournaledFile
-from snn.recording.recorder import common
-from snn.recording.results import SpikeCounts, Spikes, Trace, optional
+from snn.recording.results import SpikeCounts, Spikes, Trace, common, optional
 
 BLOCK = 1 << 22  # entries that are read at a time
 

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from snn.description.network import Recording
 from snn.description.nodes import Indices, among, as_array
 from snn.grid import milliseconds
-from snn.recording.recorder import Stretch, common, decode
-from snn.recording.results import SpikeCounts, Spikes, Trace
+from snn.recording.results import SpikeCounts, Spikes, Trace, common
+from snn.recording.stretch import Stretch, decode
 
 
 class MemoryStore:

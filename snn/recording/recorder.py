@@ -1,7 +1,6 @@
 """Brings what each rank recorded in a stretch of steps to rank 0, which hands it to a store."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -9,23 +8,14 @@ from numpy.typing import NDArray
 
 from snn.comm.world import World
 from snn.description.network import SPIKES, Recording
-from snn.description.nodes import Indices, among, as_array, positions_within
-from snn.packets import ID_SHIFT, NO_PACKETS, Packets, unpack
+from snn.description.nodes import Indices, as_array
+from snn.packets import ID_SHIFT, NO_PACKETS, Packets
 from snn.recording.results import SpikeCounts, Spikes, Trace
+from snn.recording.stretch import Stretch
 
 MOST_SAMPLES = 1 << 24  # in one stretch, on all ranks together
 
 Samples = tuple[Recording, NDArray[np.int64], NDArray[np.float32]]  # some of its neurons, and [time, neuron]
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """All that was recorded after step `begin` up to `end`."""
-
-    begin: int
-    end: int
-    packets: Packets  # of recorded neurons, in no order, with steps that count from `begin`
-    samples: dict[Recording, NDArray[np.float32]]  # [time, neuron], at `recording.sample_steps(begin, end)`
 
 
 class Store(Protocol):
@@ -51,28 +41,6 @@ class Store(Protocol):
 def longest_stretch(recordings: list[Recording]) -> int:
     a_step = sum(len(r.indices) / r.interval for r in recordings if r.is_trace)
     return max(1, int(MOST_SAMPLES / max(a_step, 1)))
-
-
-def common(ascending: Indices, others: Indices) -> Indices:
-    """Those of the ascending indices that are among the others."""
-    if isinstance(others, range) and others.step == 1:
-        positions = positions_within(ascending, others)
-        return ascending[positions.start : positions.stop]
-    return as_array(ascending)[among(as_array(ascending), others)]
-
-
-def decode(stretch: Stretch, recording: Recording) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The steps and the ids of a recording's spikes, in order, with a repeat for each multiplicity.
-
-    The stretch's packets must have been sorted.
-    """
-    population = recording.population
-    bounds = [population._first_id << ID_SHIFT, (population._first_id + population.size << ID_SHIFT) - 1]
-    ids, steps, counts = unpack(stretch.packets[slice(*stretch.packets.searchsorted(np.array(bounds, np.uint64)))])
-    counts = counts * ((steps > recording.start - stretch.begin) & (steps <= recording.stop - stretch.begin))
-    order = np.argsort(steps.astype(np.uint16), kind="stable")  # NumPy sorts such short keys in linear time
-    order = np.repeat(order, counts[order])
-    return steps[order] + stretch.begin, ids[order] - population._first_id
 
 
 def _edges(recordings: list[Recording]) -> Packets:

@@ -7,8 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from snn.description.nodes import Indices, as_array
+from snn.description.nodes import Indices, among, as_array, positions_within
 from snn.errors import SnnError
+
+
+def common(ascending: Indices, others: Indices) -> Indices:
+    """Those of the ascending indices that are among the others."""
+    if isinstance(others, range) and others.step == 1:
+        positions = positions_within(ascending, others)
+        return ascending[positions.start : positions.stop]
+    return as_array(ascending)[among(as_array(ascending), others)]
 
 
 def optional(library: str) -> Any:

@@ -23,8 +23,8 @@ from snn.recording import sonata
 from snn.recording.journal import JournaledFile
 from snn.recording.load import Results
 from snn.recording.provenance import provenance
-from snn.recording.recorder import Stretch, decode
 from snn.recording.results import SpikeCounts, Spikes, Trace
+from snn.recording.stretch import Stretch, decode
 
 # Stretches wait until either is reached, since a write costs the same for a population with few spikes.
 PATIENCE = 3.0  # seconds
