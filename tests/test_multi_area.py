@@ -134,7 +134,7 @@ def test_neurons_and_indegrees_scale_apart(data):
     assert law(made["V1-4E", "V1-23E"].weight)[:2] == pytest.approx((4 * W0, 0.2 * W0))
     assert made["V1-23E_drive", "V1-23E"].weight == pytest.approx(2 * W0)
     assert net["V1-23E_drive"]._values["rate"] == pytest.approx(12461.018 / 4)
-    assert target.values["I_e"] == pytest.approx(0.5 * 0.0005 * W0 * (2 * 40 * 2 - 11 * 20 * 2 + 12461.018))
+    assert target._values["I_e"] == pytest.approx(0.5 * 0.0005 * W0 * (2 * 40 * 2 - 11 * 20 * 2 + 12461.018))
     assert multi_area(neuron_scale=0.5, data=data)["V1-23E"]._values["I_e"] == 0
 
 
