@@ -1,0 +1,109 @@
+"""The public interface. What is listed here has been released, so it may be added to but never changed."""
+
+import inspect
+import re
+
+import pytest
+
+import snn
+import snn.models.custom
+import snn.models.networks
+
+NAMES = {
+    "snn": """DryRun InputError Network Simulation SnnError Stopped all_to_all analysis exponential fixed_indegree
+        fixed_outdegree fixed_total_number from_arrays gamma load lognormal normal one_to_one pairwise_bernoulli plan
+        uniform validate""",
+    "snn.models.custom": "Alpha Beta Exponential Integrated Neuron parameter port state variable",
+    "snn.models.networks": "balanced microcircuit multi_area",
+    "snn.analysis": "correlation_matrix correlations cv population_rate rates spectrum",
+    "net": "connect create dt populations record seed",
+    "cells": "group indices model name population ranks separate_ports size",
+    "cells[:1]": "indices population",
+    "sim": """backend close connections digest get info local_ids rank ranks run save set set_weights spike_counts
+        spike_totals spikes time timers trace""",
+    "sim.connections(cells, cells)": "delay receptor source target weight",
+    "sim.spikes(cells)": "between ids neurons start stop times to_neo to_pandas",
+    "sim.trace(cells)": "ids interval times to_neo to_pandas unit values variable",
+    "sim.spike_counts(cells)": "counts ids start stop to_pandas",
+    "results": "description dt path recorded runs seed sizes spike_counts spikes to_neo to_pandas trace",
+    "snn.DryRun(2)": "rank ranks rate",
+    "snn.plan(net)": """backend bytes_received bytes_sent exchange exchange_interval_ms fullest_rank gpu_memory_bytes
+        groups kernel levels neighbours neurons ranks rate_hz replay_synapses replays synapses to_dict""",
+    "snn.plan(net).levels[0]": """device_bytes device_peak_bytes device_scratch_bytes fewest_ranks fits host_bytes
+        host_peak_bytes memory_level""",
+}
+CALLS = """
+snn.Network(dt=0.1, seed=1)
+net.create(model, size=1, *, name=None, ranks=None, group=None, separate_ports=False, **values)
+net.connect(pre, post, rule=None, *, weight=1.0, delay=1.0, synapse='static_synapse', receptor_type=0, weight_limit=0.0,
+    **values)
+net.record(nodes, variable='spikes', *, interval=None, start=0.0, stop=inf)
+snn.one_to_one(*, allow_autapses=True, allow_multapses=True)
+snn.all_to_all(*, allow_autapses=True, allow_multapses=True)
+snn.fixed_indegree(k, *, allow_autapses=True, allow_multapses=True)
+snn.fixed_outdegree(k, *, allow_autapses=True, allow_multapses=True)
+snn.fixed_total_number(n, *, allow_autapses=True, allow_multapses=True)
+snn.pairwise_bernoulli(p, *, allow_autapses=True, allow_multapses=True)
+snn.from_arrays(sources, targets, *, allow_autapses=True, allow_multapses=True)
+snn.normal(mean=0.0, std=1.0, *, low=None, high=None)
+snn.lognormal(mean=0.0, std=1.0, *, low=None, high=None)
+snn.uniform(low=0.0, high=1.0)
+snn.exponential(scale=1.0, *, low=None, high=None)
+snn.gamma(shape, scale=1.0, *, low=None, high=None)
+snn.DryRun(ranks, rank=0, rate=8.0)
+snn.plan(network, ranks=1, *, gpu_memory=None, backend='cuda', exchange='auto', rate=8.0, threads=None)
+snn.load(path)
+snn.Simulation(network, *, backend='auto', exchange='auto', memory_level=2, output=None, overwrite=False, resume=None,
+    checkpoint=None, checkpoint_every=None, dry_run=None, kernel='auto', weights='auto', overlap=None, threads=None,
+    comm=None)
+sim.run(time, progress=None)
+sim.save(path, *, overwrite=False)
+sim.local_ids(nodes)
+sim.get(nodes, name)
+sim.set(nodes, /, **values)
+sim.connections(pre, post)
+sim.set_weights(pre, post, weights)
+sim.spikes(nodes)
+sim.trace(nodes, variable='V_m')
+sim.spike_counts(nodes)
+results.spikes(population, *, ids=None, start=0.0, stop=inf)
+results.trace(population, variable='V_m', *, ids=None, start=0.0, stop=inf)
+results.spike_counts(population, *, ids=None)
+networks.balanced(scale=1.0, *, seed=1, plastic=False)
+networks.microcircuit(scale=1.0, *, seed=1, drive='poisson')
+networks.multi_area(scale=1.0, *, seed=1, state='ground', data=None, neuron_scale=None, indegree_scale=None, chi=None,
+    chi_i=None, areas=None, absent_rate=None, min_area_delay=0.1)
+"""
+
+
+@pytest.fixture(scope="module")
+def scope(tmp_path_factory):
+    net, path = snn.Network(), tmp_path_factory.mktemp("public") / "run.h5"
+    cells = net.create("iaf_psc_exp")
+    for variable in ("spikes", "spike_count", "V_m"):
+        net.record(cells, variable)
+    with snn.Simulation(net, backend="cpu", output=path) as sim:
+        sim.run(1.0)
+        yield {
+            "snn": snn,
+            "networks": snn.models.networks,
+            "net": net,
+            "cells": cells,
+            "sim": sim,
+            "results": snn.load(path),
+        }
+
+
+@pytest.mark.parametrize("owner", NAMES)
+def test_public_names_are_the_released_ones(scope, owner):
+    thing = eval(owner, scope)
+    names = thing.__all__ if inspect.ismodule(thing) else dir(thing)
+    assert sorted(name for name in names if not name.startswith("_")) == NAMES[owner].split()
+
+
+def test_calls_take_the_released_arguments(scope):
+    for call in re.split(r"\n(?=\S)", CALLS.strip()):
+        name = call.partition("(")[0]
+        signature = inspect.signature(eval(name, scope))
+        bare = inspect.Signature([each.replace(annotation=each.empty) for each in signature.parameters.values()])
+        assert f"{name}{bare}" == " ".join(call.split())
