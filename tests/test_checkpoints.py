@@ -14,11 +14,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import snn
+from snn.checkpoint.identity import described
 from snn.connectivity import pieces
+from snn.description.summary import fingerprint
 from tests import jobs
 from tests.random_networks import EVERY_MODEL, LINEAR, outcome, play, random_network, simulate
 
 DATA = Path(__file__).parent / "data"
+RELEASED_MODELS = """
+    ac_generator aeif_cond_alpha aeif_cond_alpha_multisynapse aeif_cond_beta_multisynapse aeif_cond_exp aeif_psc_alpha
+    aeif_psc_delta aeif_psc_exp dc_generator hh_psc_alpha iaf_cond_alpha iaf_cond_beta iaf_cond_exp iaf_psc_alpha
+    iaf_psc_delta iaf_psc_exp iaf_psc_exp_multisynapse inhomogeneous_poisson_generator izhikevich noise_generator
+    parrot_neuron poisson_generator sinusoidal_poisson_generator spike_generator step_current_generator
+"""
 
 
 def leg(folder, seed, plastic, until, options, models=LINEAR):
@@ -109,6 +117,23 @@ def ran(net, time, **options):
 def test_format_version_1_resumes(name, plastic):
     resumed = ran(small(plastic=plastic), 50.0, resume=DATA / name)
     assert (resumed.time, resumed.digest) == (100.0, ran(small(plastic=plastic), 100.0).digest)
+
+
+def test_format_version_1_knows_every_released_model_rule_and_law():
+    """A new parameter, state, default or label would lock out the checkpoints of scripts that have not changed."""
+    net = snn.Network()
+    for name in RELEASED_MODELS.split():
+        net.create(name, 20, name=name)
+    cells = net["iaf_psc_exp"]
+    rules = snn.one_to_one(), snn.fixed_outdegree(2), snn.fixed_total_number(9), snn.pairwise_bernoulli(0.5)
+    laws = snn.normal(1.0, 2.0, low=0.0), snn.lognormal(), snn.uniform(), snn.exponential(), snn.gamma(2.0)
+    for rule, law in zip((*rules, snn.from_arrays([3], [1])), laws, strict=True):
+        net.connect(cells, cells, rule, weight=law)
+    for synapse in ("stdp_synapse", "stdp_pl_synapse_hom", "tsodyks2_synapse"):
+        net.connect(cells[::2], cells[[2, 0]], synapse=synapse)
+    states = [sorted(population.model.having("state")) for population in net.populations]
+    released = ["bd129aaf050ff61b", "b107f0f768bd949f", "983a7dab9ca4c1e2", "414b5bcfd118e092"]
+    assert [*described(net).values(), fingerprint(states)] == [0.1, 1, *released]
 
 
 def test_set_weights_are_kept_and_others_are_not(tmp_path):
