@@ -61,6 +61,7 @@ class Network:
 
     @property
     def dt(self) -> float:
+        """The step in ms."""
         return self._dt
 
     @property
@@ -73,6 +74,7 @@ class Network:
         return tuple(self._populations.values())
 
     def __getitem__(self, name: str) -> Population:
+        """The population of that name."""
         return self._populations[one_of(name, self._populations, "population")]
 
     __iter__ = None  # or Python would try net[0], net[1] and so on

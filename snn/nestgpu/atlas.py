@@ -18,7 +18,7 @@ from snn.nestgpu.calls import Sources
 from snn.nestgpu.catalogue import spec_of
 from snn.nestgpu.devices import POISSON_GENERATOR
 from snn.nestgpu.groups import Group
-from snn.nestgpu.handles import joined, shifted, split
+from snn.nestgpu.indices import joined, shifted, split
 from snn.nestgpu.script import Script, Segment
 
 

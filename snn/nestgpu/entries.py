@@ -10,7 +10,7 @@ import numpy as np
 
 from snn.description.nodes import Indices
 from snn.models.model import Model
-from snn.nestgpu.handles import key_of
+from snn.nestgpu.indices import key_of
 from snn.nestgpu.laws import steps_of
 
 Values = Mapping[str, Any]  # a group's: see `Group.values`

@@ -11,7 +11,7 @@ from snn.description.nodes import Population
 from snn.models.model import Neuron
 from snn.nestgpu.atlas import Atlas, segments_of
 from snn.nestgpu.groups import Group
-from snn.nestgpu.handles import key_of
+from snn.nestgpu.indices import key_of
 from snn.nestgpu.records import LocalRecorder, Record
 from snn.nestgpu.script import Script
 from snn.nestgpu.wiring import add_routes, wire

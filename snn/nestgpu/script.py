@@ -13,7 +13,8 @@ from snn.errors import InputError, whole
 from snn.nestgpu.calls import Call, Sources, parse
 from snn.nestgpu.catalogue import spec_of
 from snn.nestgpu.groups import Group
-from snn.nestgpu.handles import NodeSeq, split
+from snn.nestgpu.handles import NodeSeq
+from snn.nestgpu.indices import split
 from snn.nestgpu.settings import Settings
 
 MOST_PORTS = 20

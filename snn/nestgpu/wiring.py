@@ -21,7 +21,7 @@ from snn.models.device import Signal
 from snn.models.model import Neuron
 from snn.nestgpu.atlas import Atlas, Piece
 from snn.nestgpu.calls import Call
-from snn.nestgpu.handles import key_of
+from snn.nestgpu.indices import key_of
 from snn.nestgpu.laws import transformed
 
 

@@ -1,4 +1,4 @@
-"""All that is decided about one rank before anything is allocated."""
+"""What all ranks of a job decide alike, from the description and the options."""
 
 from snn.comm.routes import Routes
 from snn.connectivity.inlets import Inlet, plan_inlets
@@ -17,7 +17,7 @@ SMALLEST_CPU_TILE = 512  # neurons that are worth a thread
 
 
 class Blueprint:
-    """What all ranks have in common."""
+    """Who holds which neurons, how input is summed, and where and how often spikes travel."""
 
     def __init__(
         self, network: Network, ranks: int, options: Options, inlets: dict[Population, Inlet] | None = None

@@ -57,6 +57,7 @@ class Plan:
     levels: tuple[LevelPlan, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """The fields, as `snn plan --json` prints them."""
         return dataclasses.asdict(self)
 
     def __str__(self) -> str:

@@ -24,6 +24,8 @@ MOST_SPIKES = 1 << 23  # recorded in a stretch, on all ranks together
 
 
 class Loop:
+    """`now` is the step that has been reached. `recent` holds the spikes that a checkpoint has to deliver again."""
+
     def __init__(self, rank: Rank, recorder: Recorder) -> None:
         self._rank, self.recorder = rank, recorder
         self.now, self.between_stretches = 0, True

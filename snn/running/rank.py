@@ -24,6 +24,8 @@ from snn.recording.recorder import longest_stretch
 
 
 class Rank:
+    """Its device, its `share` of the network (None if it has no neurons), the generators and the exchange."""
+
     def __init__(self, network: Network, options: Options, world: World) -> None:
         self.world, dry_run, threads = world, options.dry_run, options.threads or world.cores
         self.number, ranks = (dry_run.rank, dry_run.ranks) if dry_run else (world.rank, world.size)

@@ -269,18 +269,21 @@ class Simulation:
             warnings.warn("Recordings are on rank 0, so this is empty. Test sim.rank == 0 first.", stacklevel=3)
         return known[variable]
 
-    # ---- Figures, which are the same on all ranks ----
+    # ---- Figures, which but for `rank` are the same on all ranks ----
 
     @property
     def rank(self) -> int:
+        """The number of this rank, from 0. In a dry run, of the one that it plays."""
         return self._rank.number
 
     @property
     def ranks(self) -> int:
+        """How many ranks the job has."""
         return self._rank.blueprint.placement.ranks
 
     @property
     def backend(self) -> str:
+        """Which one was taken: "cuda" or "cpu"."""
         return self._rank.device.backend
 
     @property

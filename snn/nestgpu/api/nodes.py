@@ -7,7 +7,8 @@ from snn.nestgpu.api.connections import GetConnectionStatus, SetConnectionStatus
 from snn.nestgpu.calls import NO_PLASTICITY
 from snn.nestgpu.entries import Kind
 from snn.nestgpu.groups import Group
-from snn.nestgpu.handles import ConnectionList, NodeSeq, RemoteNodeSeq, SynGroup, ids_of, is_id, key_of
+from snn.nestgpu.handles import ConnectionList, NodeSeq, RemoteNodeSeq, SynGroup, ids_of, is_id
+from snn.nestgpu.indices import key_of
 from snn.nestgpu.kernel import KERNEL
 
 
