@@ -25,6 +25,7 @@ KERNELS = [
 ]  # fmt: skip
 VARIANTS = {
     "microcircuit": Variant((EXP,), resident=True, stored=True),
+    "spilling": Variant((EXP,), resident=True, spills=True, stored=True),
     "balanced": Variant((ALPHA,)),
     "multi-area": Variant((EXP,), kernel="queue", derived=True),
     "everything": Variant((EXP, DELTA, PARROT), WIDE, "ring", stored=True, derived=True, shapes=True, plastic=True),

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 import snn
 from snn.backends.cpu import Cpu
 from snn.connectivity import layout
-from snn.engine import stepper
+from snn.engine import stepper, strategy
 from snn.engine.strategy import Gpu
+from snn.kernels.cuda_source import static_shared_bytes
 from snn.models.networks import balanced, microcircuit
 from snn.planning import blueprint
 from snn.planning.options import Options
@@ -74,6 +75,46 @@ def test_the_queue_with_long_rows_and_only_filtered_input(cuda, cache_bytes, mon
             digests.add(sim.digest)
     assert sim._rank.strategy.slots == (1 if cache_bytes == 1 else 2)
     assert len(digests) == 1
+
+
+def driven(backend, size, **options):
+    """Populations whose only drive is one Poisson train or none, as it starts, changes and stops."""
+    net = snn.Network(seed=5)
+    trains = [
+        net.create("poisson_generator", rate=rate, start=start, stop=stop)
+        for rate, start, stop in ((9e3, 0.0, 1e3), (2e5, 2.3, 31.4), (4e4, 5.0, 35.1))
+    ]
+    groups = [
+        net.create(model, size, V_m=snn.uniform(-70.0, -55.0), I_e=380.0, t_ref=0.3)
+        for model in ("iaf_psc_exp", "iaf_psc_delta", "iaf_psc_exp", "iaf_psc_exp")
+    ]
+    for train, group, weight, delay in zip(trains, groups, (60.0, 0.2, -5.0), (0.1, 0.7, 1.2), strict=False):
+        net.connect(train, group, weight=weight, delay=delay)
+    for pre, post in itertools.product(groups[:2], groups):
+        weight = 0.05 if post is groups[1] else 20.0
+        net.connect(pre, post, snn.fixed_indegree(9), weight=snn.normal(weight, weight / 9), delay=snn.uniform(0.3, 6))
+        net.connect(pre, post, snn.fixed_indegree(5), weight=-weight, delay=0.4 if pre is groups[0] else 4.4)
+    with snn.Simulation(net, backend=backend, weights="derived", **options) as sim:
+        for time, rate in ((10.1, 0.0), (0.3, 7e4), (12.0, 1e3), (20.0, 0.0)):
+            sim.run(time)
+            sim.set(trains[0], rate=rate)
+        assert min(sim.spike_totals[group.name] for group in groups[:2]) > size
+        return sim._rank.strategy, (sim.digest, [sim.get(group, "V_m").tolist() for group in groups])
+
+
+# On the emulator, a thread has one neuron at the smaller size, and several at the larger.
+@pytest.mark.parametrize(("size", "slots"), [(20, 7), (20, 23), (70, 7), (70, 60)])
+def test_steady_drives_and_a_ring_that_spills(cuda, size, slots, monkeypatch):
+    def with_room_for_slots(layout, gpu, *rest):
+        slot_bytes = strategy.for_gpu(layout, gpu, *rest).tile_cells * layout.widths.cell.dtype.itemsize
+        return strategy.for_gpu(
+            layout, gpu._replace(shared_bytes=static_shared_bytes(gpu.block) + slots * slot_bytes), *rest
+        )
+
+    monkeypatch.setattr(blueprint, "for_gpu", with_room_for_slots)
+    chosen, outcome = driven(cuda, size, kernel="tile")
+    assert (chosen.near_slots, chosen.slots) == (slots, 61)
+    assert outcome == driven("cpu", size)[1]
 
 
 def test_every_model_in_one_network(cuda):
@@ -197,8 +238,10 @@ def test_the_microcircuit_on_the_tile_kernel(cuda):
         (microcircuit, Gpu(), "tile"),
         (lambda: balanced(20), Gpu(), "tile"),
         (lambda: balanced(100), Gpu(), "ring"),
-        (microcircuit, Gpu(108, 1024, 163 << 10, 40 << 20), "ring"),
-        (lambda: microcircuit(4), Gpu(), "queue"),
+        (microcircuit, Gpu(108, 1024, 163 << 10, 40 << 20), "tile"),
+        (microcircuit, Gpu(128, 1024, 99 << 10, 72 << 20), "tile"),
+        (microcircuit, Gpu(46, 1024, 99 << 10, 36 << 20), "ring"),  # most of its synapses would spill
+        (lambda: microcircuit(10), Gpu(), "queue"),
     ],
 )
 def test_the_kernel_follows_the_gpus_limits(net, gpu, kernel):

@@ -14,7 +14,8 @@ from snn.description.nodes import Population, hull
 from snn.description.streams import stream_key
 from snn.description.tables import quantile_table
 from snn.engine.levels import History, flushed, level_tables
-from snn.kernels.records import Drive, Link
+from snn.grid import NEVER
+from snn.kernels.records import STEADY, Drive, Link, Routine
 from snn.models.device import Signal
 
 
@@ -53,7 +54,8 @@ class Drives:
             trains = sum(not _signal(column.projection.pre).is_current for column in columns)
             self.spans[part] = len(drives), len(drives) + trains, len(drives) + len(columns)
             drives += [self._drive(part, column, network.seed) for column in columns]
-        self.drives = device.upload(Drive.table(drives))
+        self._drives = Drive.table(drives)
+        self.drives = device.upload(self._drives)
         law = normal() if has_shapes(network) else None
         self.normal = device.upload(quantile_table(law) if isinstance(law, Distribution) else np.zeros(0, np.float32))
         self.refresh()
@@ -79,5 +81,21 @@ class Drives:
 
     def refresh(self) -> None:
         """Makes the tables of levels and thresholds from the generators' histories."""
-        levels, thresholds = level_tables({p: self.histories[p] for p in self._used}, self._used, self.dt)
-        self.levels, self.thresholds = self.device.upload(levels), self.device.upload(thresholds)
+        self._levels, thresholds = level_tables({p: self.histories[p] for p in self._used}, self._used, self.dt)
+        self.levels, self.thresholds = self.device.upload(self._levels), self.device.upload(thresholds)
+
+    def routine(self, part: Part) -> Any:
+        """The part's `Routine` if nothing samples it. It lasts for no steps if the drives do not allow one."""
+        first, first_current, stop = self.spans[part]
+        if first == stop:
+            return Routine.new(end=NEVER)
+        drive = self._drives[first]
+        link, is_for_all = drive["link"], not drive["varied"] and drive["stop"] - drive["first"] == len(part.share)
+        if not (first + 1 == first_current == stop and is_for_all and self._levels[link["level"]]["shape"] == STEADY):
+            return Routine.new()
+        level, later = self._levels[link["level"]], link["delay"] + part.model.lag - 1
+        return Routine.new(
+            begin=max(level["since"], level["start"]) + later, end=level["stop"] + later, key=drive["key"],
+            weight=link["weight"], port=link["port"], least=level["value"],
+            first_threshold=level["first_threshold"], threshold_count=level["threshold_count"],
+        )  # fmt: skip

@@ -68,18 +68,20 @@ class CudaLauncher:
         resident = bool(np.diff(strategy.neuron_edges).max() <= block)
         storages = {family.storage for family in layout.families if not family.plastic}
         variant = Variant(
-            self._models, layout.widths, strategy.kernel, block, resident,
+            self._models, layout.widths, strategy.kernel, block, resident, strategy.near_slots < strategy.slots,
             STORED in storages, DERIVED in storages, has_shapes, layout.is_plastic,
         )  # fmt: skip
         self._kernel = device.compile(run_source(variant), "run", cooperative=True)
-        cells = strategy.slots * strategy.tile_cells if strategy.kernel == "tile" else 0
+        cells = strategy.near_slots * strategy.tile_cells if strategy.kernel == "tile" else 0
         self._shared = cells * layout.widths.cell.dtype.itemsize
 
     def describe(self, model: type[Neuron], cohort: Any) -> None:
         cohort["model"] = self._models.index(model)
 
     def adopt(self, machine: Any) -> None:
-        machine["group"], machine["team"] = self._strategy.group, min(self._strategy.team, self._shape[1][0])
+        strategy, block = self._strategy, self._shape[1][0]
+        machine["group"], machine["group_bits"] = strategy.group, strategy.group.bit_length() - 1
+        machine["team"], machine["near_slots"] = min(strategy.team, block), strategy.near_slots
 
     def start(self, machine: Any, launch: Any) -> None:
         # Simulations of other sizes share the compiled kernel, and with it this limit.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from snn.description.nodes import Population
 from snn.description.tables import poisson_table
 from snn.grid import NEVER, nearest_steps
-from snn.kernels.records import NOISY, VARYING, Level
+from snn.kernels.records import LEADING_THRESHOLDS, NOISY, VARYING, Level
 from snn.models.device import Signal
 from snn.models.layout import NEGLIGIBLE
 
@@ -69,7 +69,8 @@ class _Tables:
             table = poisson_table(mean)
             if mean not in firsts:
                 firsts[mean] = next(reversed(firsts.values()), 0) + len(self.thresholds[-1])
-                self.thresholds.append(table.thresholds)
+                padding = LEADING_THRESHOLDS - len(table.thresholds) % LEADING_THRESHOLDS
+                self.thresholds.append(np.pad(table.thresholds, (0, padding), constant_values=2**32 - 1))
             rows.append((table.least, firsts[mean], len(table.thresholds)))
         levels["value"], levels["first_threshold"], levels["threshold_count"] = np.array(rows)[which.reshape(-1)].T
         return levels

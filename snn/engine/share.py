@@ -76,7 +76,7 @@ class Share:
 
     def refresh(self) -> None:
         """Points the step loop at the current parameters."""
-        cohorts, device = [], self.device
+        cohorts, device = list[Any](), self.device
         if self._stale_drives:
             self.drives.refresh()
         self._stale = self._stale_drives = False
@@ -85,7 +85,9 @@ class Share:
             cohort["first_drive"], cohort["first_current"], cohort["stop_drive"] = self.drives.spans[neurons.part]
             cohort["first_probe"], cohort["stop_probe"] = self.probes.spans[population]
             cohort["first_family"], cohort["stop_family"] = families.start, families.stop
-            cohort["remembered"] = neurons.part in self.layout.remembered
+            if cohort["first_probe"] == cohort["stop_probe"]:
+                cohort["routine"] = self.drives.routine(neurons.part)
+            cohort["number"], cohort["remembered"] = len(cohorts), neurons.part in self.layout.remembered
             self._launcher.describe(neurons.part.model, cohort)
             cohorts.append(cohort)
         if self.stepper.plasticity:

@@ -1,6 +1,6 @@
 """Chooses how a rank delivers spikes, from its layout and its device's limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from snn.connectivity.layout import Layout
 from snn.connectivity.synapses import STORED
+from snn.description.distributions import Distribution
 from snn.errors import InputError
 from snn.kernels.cuda_source import static_shared_bytes
 from snn.kernels.records import LONGEST_EPOCH
@@ -15,6 +16,7 @@ from snn.models.model import Neuron
 
 MOST_EVENTS = 1 << 23  # an epoch is shortened if every neuron firing in every step would make more
 SMALLEST_GPU_TILE = 32
+MOST_SPILLED = 0.25  # the share of synapses that the tile kernel may send through global memory
 
 
 class Gpu(NamedTuple):
@@ -31,6 +33,7 @@ class Strategy:
     kernel: str
     epoch: int  # steps between deliveries
     slots: int  # of the ring
+    near_slots: int  # of those, how many the tile kernel keeps in shared memory
     neuron_edges: NDArray[np.uint32]
     cell_edges: NDArray[np.uint32]
     long_rows: bool  # worth a stored cut for each tile
@@ -63,12 +66,23 @@ def _tiled(layout: Layout, tiles: int, kernel: str = "tile", longest_epoch: int 
     edges = np.arange(tiles + 1) * layout.neurons // tiles
     row = layout.synapses / max(1, layout.rows)
     segment = row / tiles if kernel == "tile" else row
+    slots = (ahead if kernel == "queue" else layout.longest_delay) + 1
     return Strategy(
-        kernel, epoch, (ahead if kernel == "queue" else layout.longest_delay) + 1,
+        kernel, epoch, slots, slots,
         edges.astype(np.uint32), layout.first_cells(edges).astype(np.uint32),
         long_rows=row >= 2 * tiles, group=16 if segment > 16 else 4,
         team=1 << int(np.clip(np.log2(max(row, 1) / 8), 3, 10)),
     )  # fmt: skip
+
+
+def _arriving_after(layout: Layout, steps: int) -> float:
+    """About how many of the rank's synapses have a longer delay."""
+    total, border = 0.0, (steps + 0.5) * layout.dt
+    for projection in (projection for projection in layout.projections if projection.longest > steps):
+        delay = projection.delay
+        share = 1 - delay.cumulative(border) if isinstance(delay, Distribution) else np.mean(delay > border)
+        total += float(share) * projection.expected_within(layout.parts[projection.post].share)
+    return total
 
 
 def for_cpu(layout: Layout, threads: int, kernel: str) -> Strategy:
@@ -81,7 +95,9 @@ def for_gpu(layout: Layout, gpu: Gpu, kernel: str, launch_steps: int) -> Strateg
     """`launch_steps` is how far a launch gets before the ranks exchange spikes."""
     tiles = min(gpu.multiprocessors, -(-layout.neurons // SMALLEST_GPU_TILE))
     tile, cell_bytes = _tiled(layout, tiles), layout.widths.cell.dtype.itemsize
-    needed, room = tile.slots * tile.tile_cells * cell_bytes, gpu.shared_bytes - static_shared_bytes(gpu.block)
+    slot_bytes, room = max(1, tile.tile_cells) * cell_bytes, gpu.shared_bytes - static_shared_bytes(gpu.block)
+    needed = min(tile.slots, 2 * tile.epoch + 1) * slot_bytes
+    tile = replace(tile, near_slots=min(tile.slots, room // slot_bytes))
     if (layout.is_plastic and kernel == "tile") or (layout.has_plasticity and kernel == "queue"):
         raise InputError(f"On a GPU, plastic synapses need the ring kernel and not {kernel}. Leave kernel='auto'.")
     if layout.is_plastic:
@@ -91,9 +107,12 @@ def for_gpu(layout: Layout, gpu: Gpu, kernel: str, launch_steps: int) -> Strateg
             f"The tile kernel needs {needed:,} bytes of shared memory for this network, and this GPU has {room:,}. "
             "Leave kernel='auto', or use more ranks."
         )
+    if kernel == "tile":
+        return tile
     if kernel == "auto":
         # Each launch of the tile kernel moves the whole ring in and out, which short launches cannot afford.
-        if needed <= room and (tile.long_rows or not layout.synapses) and tile.slots <= 4 * launch_steps:
+        suits = needed <= room and (tile.long_rows or not layout.synapses) and tile.near_slots <= 4 * launch_steps
+        if suits and _arriving_after(layout, tile.near_slots - 1) <= MOST_SPILLED * layout.synapses:
             return tile
         outgrown = tile.slots * layout.cells * cell_bytes > gpu.cache_bytes
         spread = layout.longest_delay - layout.least_delay > 4 * tile.epoch

@@ -1,1 +1,1 @@
-"""The step loop itself, in portable code and in CUDA. Each `.cu` file has a twin of its name for the CPU."""
+"""The step loop itself. The CPU runs the `.py` twin of a `.cu` file, and both call the other portable code here."""

@@ -1,7 +1,7 @@
 """Portable parts of the step loop, which both `run.py` and `run.cu` call."""
 
 from snn.connectivity.synapses import Event, fill_event, first_from_cell
-from snn.kernels.records import Drive, Launch, Level, Link, Machine, Probe, Tables
+from snn.kernels.records import Cohort, Drive, Launch, Level, Link, Machine, Probe, Tables
 from snn.models.model import LARGEST_BURST
 from snn.packets import ID_SHIFT, MOST_MULTIPLICITY, STEP_SHIFT
 from snn.portable.language import Array, atomic_add, f32, i32, i64, u32, u64
@@ -14,31 +14,32 @@ def spike_hash(source: i64, step: i64, multiplicity: u64) -> u64:
 
 
 def emit(
-    m: Machine, launch: Launch, tables: Tables, neuron: u32, step: i64, spikes: u32, turn: u32, logged: i64
-) -> None:
+    m: Machine, launch: Launch, tables: Tables, cohort: Cohort, index: u32, step: i64, spikes: u32, turn: u32,
+    logged: i64,
+) -> None:  # fmt: skip
     """Counts a spike, logs it if anyone listens, and lists an event for each of its rows on this rank.
 
-    A model's step gives -1 spikes if its state is no longer finite.
+    A model's step gives -1 spikes if its state is no longer finite. All blocks of a GPU wait for this
+    function, so none of its first three reads of memory depends on another.
     """
     if launch.mute:
         return
-    cohort = tables.cohorts[m.cohort_of[neuron]]
-    source, listed = cohort.first_id + (neuron - cohort.first_neuron), launch.log_all or m.is_logged[neuron]
+    neuron, source = cohort.first_neuron + index, cohort.first_id + index
     if i32(spikes) < 0:
         m.report[0].not_finite = source + 1
         return
-    before = atomic_add(m.counters, turn % 3, u64(cohort.stop_family - cohort.first_family) | u64(listed) << 32)
-    events = m.events + (turn % 2 * m.event_capacity + u32(before))
+    is_logged = m.is_logged[neuron]
+    before = atomic_add(m.counters, turn % 3, u64(cohort.stop_family - cohort.first_family))
     for number in range(cohort.first_family, cohort.stop_family):
-        family, event = tables.families[number], events[number - cohort.first_family]
-        fill_event(event, family, number, source, step, spikes)
-        event.length = 0
+        family, row, begin, end = tables.families[number], -1, 0, 0
         if 0 <= source - family.first_local < family.local_rows:
             row = family.first_local_row + source - family.first_local
             begin, end = m.local_starts[row], m.local_starts[row + 1]
-            event.begin, event.length, event.cuts = begin, end - begin, row
-    if listed:
-        place, fits = logged + u32(before >> 32), spikes <= MOST_MULTIPLICITY
+        event = m.events[turn % 2 * m.event_capacity + u32(before + u64(number - cohort.first_family))]
+        fill_event(event, family, number, source, step, spikes)
+        event.begin, event.length, event.cuts = begin, end - begin, row
+    if is_logged or launch.log_all:
+        place, fits = logged + u32(atomic_add(m.counters, turn % 3, 1 << 32) >> 32), spikes <= MOST_MULTIPLICITY
         m.log[place] = u64(source) << ID_SHIFT | u64(step - launch.base) << STEP_SHIFT | (spikes if fits else 0)
         if not fits:
             m.large[place], m.report[0].has_large = spikes, 1
@@ -46,7 +47,11 @@ def emit(
         m.report[0].too_many = source + 1
     atomic_add(m.spike_counts, neuron, spikes)
     atomic_add(m.totals, 0, spike_hash(source, step, spikes))
-    atomic_add(m.totals, 1 + m.cohort_of[neuron], spikes)
+    atomic_add(m.totals, 1 + cohort.number, spikes)
+
+
+def cuts_of(m: Machine, event: Event, tile: i64) -> Array[u32]:
+    return m.cuts + (i64(event.cuts) * (m.tiles + 1) + tile)
 
 
 def tile_part(m: Machine, event: Event, tile: i64) -> tuple[u32, u32]:
@@ -54,7 +59,7 @@ def tile_part(m: Machine, event: Event, tile: i64) -> tuple[u32, u32]:
     if event.length == 0:
         return u32(0), u32(0)
     if event.cuts >= 0:
-        cuts = m.cuts + (i64(event.cuts) * (m.tiles + 1) + tile)
+        cuts = cuts_of(m, event, tile)
         return cuts[0], cuts[1]
     words = m.synapses.words + event.begin
     first = first_from_cell(m.synapses, words, event.length, m.cell_edges[tile]) if tile else u32(0)
@@ -92,9 +97,9 @@ def level_at(tables: Tables, link: Link, step: i64) -> i32:
     return number if number >= 0 and tables.levels[number].start <= sent < tables.levels[number].stop else -1
 
 
-def poisson_bits(drive: Drive, target: i64, now: i64) -> tuple[u32, u32, u32, u32]:
+def poisson_bits(key: u64, target: i64, now: i64) -> tuple[u32, u32, u32, u32]:
     """The random bits for the steps after the four that share `now >> 2`. Epochs mostly begin where fours do."""
-    return philox(drive.key, u64(target), u64(now >> 2))
+    return philox(key, u64(target), u64(now >> 2))
 
 
 def poisson_count(tables: Tables, level: Level, bits: u32) -> f32:

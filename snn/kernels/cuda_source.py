@@ -6,7 +6,7 @@ from typing import NamedTuple
 from snn.backends.cuda_code import program_text
 from snn.connectivity import synapses
 from snn.kernels import common, learning, shapes
-from snn.kernels.records import LANES
+from snn.kernels.records import LANES, LEADING_THRESHOLDS
 from snn.memo import memo
 from snn.models.layout import layout_of
 from snn.models.model import Neuron
@@ -19,7 +19,7 @@ SEGMENT_BYTES = 32
 
 CALLED = (
     synapses.cell_of, synapses.delay_of, synapses.derived_weight, synapses.in_units,
-    common.emit, common.level_at, common.link_of, common.poisson_bits, common.poisson_count,
+    common.cuts_of, common.emit, common.level_at, common.link_of, common.poisson_bits, common.poisson_count,
     common.sample_row, common.sent_by, common.tile_part, common.wrapped, shapes.shaped_output,
 )  # fmt: skip
 LEARNING = (learning.step_of, learning.pass_row, learning.transmit, learning.remember)
@@ -38,6 +38,7 @@ class Variant(NamedTuple):
     kernel: str = "tile"
     block: int = 1024
     resident: bool = False  # no thread has more than one neuron
+    spills: bool = False  # the ring is too long for shared memory
     stored: bool = False  # there are static weights of this kind
     derived: bool = False
     shapes: bool = False  # there are generators that are not steady
@@ -54,18 +55,20 @@ def run_source(variant: Variant) -> str:
         structs.append(
             f"struct Model{number} {{\n"
             f"  static constexpr int STATES = {len(layout.states)}, CONSTANTS = {len(layout.constants)}, "
-            f"PORTS = {len(layout.ports)}, LAG = {layout.model.lag};\n"
+            f"PORTS = {len(layout.ports)}, LAG = {layout.model.lag}, "
+            f"SIMPLE = {int(not (layout.has_substeps or layout.model.bursts))};\n"
             f"  static PORTABLE void receive(f32* values) {{ {program.add(layout.receive).name}(values); }}\n"
             f"  static PORTABLE i32 step(f32* values) {{ return {program.add(layout.step).name}(values); }}\n}};\n"
         )
     constants = {name.upper(): number for number, name in enumerate(KERNELS)} | {
         "STRATEGY": KERNELS.index(variant.kernel), "BLOCK": variant.block, "SEGMENTS": variant.block // 2,
         "POOL_BYTES": POOL_BYTES, "LANES": LANES, "RESIDENT": variant.resident, "MODELS": len(models),
+        "SPILLS": variant.spills, "LEADING_THRESHOLDS": LEADING_THRESHOLDS,
         "MOST_VALUES": max(len(layout.names) for layout in layouts),
         "CONSTANT": synapses.CONSTANT, "STORED": synapses.STORED, "DERIVED": synapses.DERIVED,
         "HAS_STORED": variant.stored, "HAS_DERIVED": variant.derived, "HAS_SHAPES": variant.shapes,
     }  # fmt: skip
-    files = ("deliver.cu", *["learn.cu"] * variant.plastic, "update.cu", "run.cu")
+    files = ("ring.cu", "deliver.cu", *["learn.cu"] * variant.plastic, "update.cu", "run.cu")
     return "\n".join(
         [
             program_text(program),

@@ -1,22 +1,14 @@
-// ---- Delivery ----
+// Adds the synapses of an epoch's spikes to the ring, on a GPU. Its twin is deliver.py.
+//
+// Two synapses may share a cell, so every add is atomic. Under TILE only one block adds to a cell.
 
-// The cells that a block can reach: cell c of slot s is at cells[s * stride + c - first_cell].
-struct Ring {
-  Cell* cells;
-  i64 stride;
-  u32 first_cell;
-
-  PORTABLE Cell* at(u32 slot, u32 cell) const {
-    if (STRATEGY == TILE) return cells + (slot * (u32)stride + (cell - first_cell));  // 32 bits are quicker
-    return cells + (slot * stride + cell);
-  }
-};
+constexpr u32 SEGMENTS_AHEAD = 2;  // for each group, that are on their way from memory while it delivers one
 
 // Synapses `first` to `stop` of a row, for a group of threads to deliver.
 struct Segment {
   i64 begin;
   u32 first, stop;
-  u32 slot;  // of the step in which the spike was sent
+  u32 age;  // steps since the spike was sent
   u32 key, multiplicity;
   i32 family;
 };
@@ -32,30 +24,89 @@ template <class T> PORTABLE Four<T> load_four(const T* first) {
   return loaded.four;
 }
 
-// `group` threads share a segment and load four synapses each at a time. The loads are aligned, so they
-// may reach a little past either end, where the arrays are padded.
-template <int STORAGE>
-PORTABLE void deliver_segment(Machine* m, const Ring& ring, Family* family, const Segment& segment) {
+// `cell_of` and `delay_of` less the least delay, for the order of the fields that this kernel's rows have.
+PORTABLE u32 cell_field(Synapses* s, Word word) { return STRATEGY == QUEUE ? word & s->cell_mask : word >> s->cell_shift; }
+PORTABLE u32 delay_field(Synapses* s, Word word) { return STRATEGY == QUEUE ? word >> s->delay_shift : word & s->delay_mask; }
+
+// The weights of four words from `index` on in a row, of which those before its start or past its end are of no use.
+// Only a multapse needs to look back along the row, so the four are drawn side by side.
+PORTABLE Four<f32> derive_four(Synapses* s, Family* family, const Segment& segment, i32 index, const Four<Word>& words) {
+  Word* row = s->words + segment.begin;
+  Word previous = index > 0 ? row[index - 1] : ~words.values[0];
+  Four<f32> weights;
+  u32 repeated = 0;
+#pragma unroll
+  for (u32 k = 0; k < 4; previous = words.values[k++]) {
+    weights.values[k] = quantile(family->values, weight_bits(s, segment.key, words.values[k], 0));
+    repeated |= (words.values[k] == previous && index + k < segment.stop) << k;
+  }
+#pragma unroll 1
+  for (u32 place = 0; repeated >> place; place++) {
+    if (!(repeated >> place & 1)) continue;
+    const f32 weight = derived_weight(s, family, segment.key, row, index + place);
+#pragma unroll
+    for (u32 k = 0; k < 4; k++) weights.values[k] = k == place ? weight : weights.values[k];
+  }
+  return weights;
+}
+
+// A group's threads load four synapses each at a time. The loads are aligned, so they may reach a little past
+// either end, where the arrays are padded. With ONE_DELAY, all of the segment goes to one slot within reach.
+template <int STORAGE, bool ONE_DELAY = false>
+PORTABLE void deliver_segment(Machine* m, const Near& near, const Clock& clock, Family* family, const Segment& segment) {
   Synapses* s = &m->synapses;
-  const u32 skip = (segment.begin + segment.first) & 3, end = skip + (segment.stop - segment.first);
-  const i64 aligned = segment.begin + segment.first - skip;
+  const u32 length = segment.stop - segment.first, soonest = (ONE_DELAY ? family->delay : s->least_delay) - segment.age;
+  const i64 begin = segment.begin + segment.first;
   const Cell times = segment.multiplicity, constant = (Cell)family->amount * times;
   const f32 scale = family->scale;
-  for (u32 i = (threadIdx.x & (m->group - 1)) * 4; i < end; i += m->group * 4) {
-    const Four<Word> words = load_four(s->words + aligned + i);
-    Four<f32> weights = {};
-    if (STORAGE == STORED) weights = load_four(s->weights + aligned + i);
-#pragma unroll
-    for (u32 k = 0; k < 4; k++)  // before any atomic, which no later load could pass
-      if (STORAGE == DERIVED && i + k >= skip && i + k < end)
-        weights.values[k] = derived_weight(s, family, segment.key, s->words + segment.begin, segment.first + i + k - skip);
+  for (i32 i = (threadIdx.x & (m->group - 1)) * 4 - ((u32)begin & 3); i < (i32)length; i += m->group * 4) {
+    const Four<Word> words = load_four(s->words + (begin + i));
+    const Four<f32> weights = STORAGE == STORED    ? load_four(s->weights + (begin + i))
+                              : STORAGE == DERIVED ? derive_four(s, family, segment, segment.first + i, words)
+                                                   : Four<f32>{};
 #pragma unroll
     for (u32 k = 0; k < 4; k++) {
-      if (i + k < skip || i + k >= end) continue;
-      const Word word = words.values[k];
-      atomic_add(ring.at(wrapped(segment.slot + delay_of(s, word), m->slots), cell_of(s, word)),
-                 STORAGE == CONSTANT ? constant : in_units(weights.values[k], scale) * times);
+      const u32 cell = cell_field(s, words.values[k]), ahead = soonest + (ONE_DELAY ? 0 : delay_field(s, words.values[k]));
+      const Cell amount = STORAGE == CONSTANT ? constant : in_units(weights.values[k], scale) * times;
+      const bool wanted = i + k < length;  // unsigned, so it is false before the start too
+      const bool is_far = STRATEGY != TILE || (SPILLS && !ONE_DELAY && ahead >= m->near_slots);
+      if (STRATEGY == TILE) {  // to add nothing takes fewer instructions than to branch
+        const u32 place = near.place(m, wrapped(clock.near_slot + ahead, m->near_slots), cell);
+        atomic_add(near.shared + (wanted && !is_far ? place : 0), wanted && !is_far ? amount : (Cell)0);
+      }
+      if (wanted && is_far) atomic_add(far_cell(m, wrapped(clock.far_slot + ahead, m->slots), cell), amount);
     }
+  }
+}
+
+// Asks for the start of a segment, with a sector of 32 bytes for each thread of the group. Rows are short and far
+// apart, so delivery would otherwise wait for one after another, at a fraction of the memory's bandwidth.
+PORTABLE void request_segment(Machine* m, Tables* tables, const Segment& segment) {
+  const u32 index = segment.first + (threadIdx.x & (m->group - 1)) * 8;
+  if (index >= segment.stop) return;
+  PREFETCH(m->synapses.words + (segment.begin + index));
+  if (HAS_STORED && tables->families[segment.family].storage == STORED)
+    PREFETCH(m->synapses.weights + (segment.begin + index));
+}
+
+PORTABLE void deliver_segments(Machine* m, Tables* tables, const Near& near, const Clock& clock, Segment* segments,
+                               i32 count) {
+  const i32 groups = BLOCK >> m->group_bits, lead = STRATEGY == QUEUE ? 0 : SEGMENTS_AHEAD * groups;
+  for (i32 number = (threadIdx.x >> m->group_bits) - lead; number < count; number += groups) {
+    if (lead && number + lead < count) request_segment(m, tables, segments[number + lead]);
+    if (number < 0) continue;
+    const Segment segment = segments[number];
+    if (segment.first == segment.stop) continue;
+    Family* family = &tables->families[segment.family];
+    if (PLASTIC && family->rule >= 0) continue;
+    if (HAS_STORED && family->storage == STORED)
+      deliver_segment<STORED>(m, near, clock, family, segment);
+    else if (HAS_DERIVED && family->storage == DERIVED)
+      deliver_segment<DERIVED>(m, near, clock, family, segment);
+    else if (STRATEGY == TILE && family->delay && (!SPILLS || family->delay < m->near_slots))
+      deliver_segment<CONSTANT, true>(m, near, clock, family, segment);
+    else
+      deliver_segment<CONSTANT>(m, near, clock, family, segment);
   }
 }
 
@@ -78,13 +129,13 @@ PORTABLE u32 take_due(Machine* m, Event& event, i64 now) {
 }
 
 // In rounds: a thread for each event finds this block's segment of it, all waiting for memory together;
-// then groups of threads deliver the segments. What stays in the queue goes on the list of `next_turn`.
-PORTABLE void deliver(Machine* m, Tables* tables, const Ring& ring, Event* events, u32 count, i64 now, u32 slot,
-                      u32 next_turn) {
+// then groups of threads deliver the segments. What stays in the queue goes on the list of the next turn.
+PORTABLE void deliver(Machine* m, Tables* tables, const Near& near, const Clock& clock, Event* events, u32 count) {
   __shared__ Segment segments[SEGMENTS];
   __shared__ u32 kept, first_kept;
-  const u32 groups = BLOCK / m->group, sharers = STRATEGY == TILE ? 1 : gridDim.x;
-  const u32 parts = STRATEGY == RING && count ? greater(1u, sharers * groups / count) : 1;  // work for every group
+  if (!count) return;
+  const u32 sharers = STRATEGY == TILE ? 1 : gridDim.x;
+  const u32 parts = STRATEGY == RING ? greater(1u, sharers * (BLOCK >> m->group_bits) / count) : 1;  // for every group
   const u32 jobs = count * parts;
 
   for (u32 round = STRATEGY == TILE ? 0 : blockIdx.x; round < jobs; round += SEGMENTS * sharers) {
@@ -97,7 +148,7 @@ PORTABLE void deliver(Machine* m, Tables* tables, const Ring& ring, Event* event
     }
     if (threadIdx.x < staged) {
       event = events[job / parts];
-      Segment segment = {event.begin, 0, 0, slot + event.step - (u32)now, event.key, event.multiplicity, event.family};
+      Segment segment = {event.begin, 0, 0, (u32)clock.now - event.step, event.key, event.multiplicity, event.family};
       if (STRATEGY == TILE) {
         const auto part = tile_part(m, &event, blockIdx.x);
         segment.first = part.item0, segment.stop = part.item1;
@@ -106,27 +157,21 @@ PORTABLE void deliver(Machine* m, Tables* tables, const Ring& ring, Event* event
         segment.first = lesser(event.length, job % parts * each);
         segment.stop = lesser(event.length, segment.first + each);
       } else {
-        segment.stop = take_due(m, event, now);
+        segment.stop = take_due(m, event, clock.now);
       }
       segments[threadIdx.x] = segment;
+    } else if (STRATEGY == TILE && job < jobs && events[job].length && events[job].cuts >= 0) {
+      PREFETCH(cuts_of(m, &events[job], blockIdx.x));  // for the next round
     }
     const u32 place = STRATEGY == QUEUE && event.length ? atomic_add(&kept, 1u) : 0;
     __syncthreads();
     if (STRATEGY == QUEUE) {  // one global atomic for the whole block
-      if (threadIdx.x == 0) first_kept = (u32)atomic_add(&m->counters[next_turn % 3], (u64)kept);
+      const u32 turn = clock.turn + 1;
+      if (threadIdx.x == 0) first_kept = (u32)atomic_add(&m->counters[turn % 3], (u64)kept);
       __syncthreads();
-      if (event.length) m->events[next_turn % 2 * m->event_capacity + first_kept + place] = event;
+      if (event.length) m->events[turn % 2 * m->event_capacity + first_kept + place] = event;
     }
-
-    for (u32 number = threadIdx.x / m->group; number < staged; number += groups) {
-      const Segment segment = segments[number];
-      if (segment.first == segment.stop) continue;
-      Family* family = &tables->families[segment.family];
-      if (PLASTIC && family->rule >= 0) continue;
-      if (family->storage == CONSTANT) deliver_segment<CONSTANT>(m, ring, family, segment);
-      if (HAS_STORED && family->storage == STORED) deliver_segment<STORED>(m, ring, family, segment);
-      if (HAS_DERIVED && family->storage == DERIVED) deliver_segment<DERIVED>(m, ring, family, segment);
-    }
+    deliver_segments(m, tables, near, clock, segments, staged);
     __syncthreads();
   }
 }

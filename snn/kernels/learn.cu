@@ -9,9 +9,10 @@ struct Lesson {
   f32 trace, factor;
 };
 
-PORTABLE void learn(Machine* m, Tables* tables, Event* events, u32 count, i64 now, u32 slot) {
+PORTABLE void learn(Machine* m, Tables* tables, const Clock& clock, Event* events, u32 count) {
   __shared__ Lesson lessons[SEGMENTS];
   __shared__ u32 picked[SEGMENTS], found;
+  const i64 now = clock.now;
   const u32 teams = BLOCK / m->team, team = threadIdx.x / m->team, member = threadIdx.x % m->team;
 
   for (u32 first = 0; first < count; first += SEGMENTS) {
@@ -48,8 +49,8 @@ PORTABLE void learn(Machine* m, Tables* tables, Event* events, u32 count, i64 no
       Family* family = &tables->families[event.family];
       for (i64 index = event.begin + member; index < event.begin + event.length; index += m->team) {
         const Word word = m->synapses.words[index];
-        const u32 arrival = wrapped(slot + event.step - (u32)now + delay_of(&m->synapses, word), m->slots);
-        atomic_add(&m->ring[arrival * m->ring_stride + cell_of(&m->synapses, word)],
+        const u32 arrival = wrapped(clock.far_slot + event.step - (u32)now + delay_of(&m->synapses, word), m->slots);
+        atomic_add(far_cell(m, arrival, cell_of(&m->synapses, word)),
                    transmit(m, family, &m->rules[family->rule], index, step_of(&event, now), event.multiplicity,
                             lesson.previous, lesson.trace, lesson.factor));
       }

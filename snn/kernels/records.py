@@ -8,11 +8,26 @@ from snn.portable.language import Array, Cell, Record, f32, i32, i64, u8, u32, u
 LANES = 128
 LONGEST_EPOCH = 16
 STEADY, VARYING, NOISY = 0, 1, 2  # the shapes of a level
+LEADING_THRESHOLDS = 8  # each table of Poisson thresholds is padded to a multiple of this
+
+
+class Routine(Record):
+    """From step `begin` to `end`, nothing samples a cohort, and its only drive is at most one steady Poisson train."""
+
+    begin: i64
+    end: i64
+    key: u64
+    weight: f32
+    least: f32
+    port: i32
+    first_threshold: u32
+    threshold_count: u32
 
 
 class Cohort(Record):
     """A population's neurons on this rank."""
 
+    routine: Routine
     state: Array[f32]
     constants: Array[f32]
     constants_stride: i64  # from block to block; 0 if all neurons are alike
@@ -24,6 +39,7 @@ class Cohort(Record):
     cells: i32  # of a neuron, for the ports from `first_port` on
     first_port: i32
     unit: f32  # the weight that 1 in a cell stands for
+    number: i32  # among the cohorts
     model: i32
     states: i32
     ports: i32
@@ -188,11 +204,13 @@ class Machine(Record):
     scratch: Array[f32]  # for those threads
     scratch_stride: i64
     slots: u32
+    near_slots: u32  # those that a GPU block keeps in shared memory; all of them if it keeps none
     epoch: i32
     tiles: i32
     tile_cells: u32  # the most of any tile
     group: u32  # GPU threads that share one segment of a row
-    team: u32  # and one plastic row
+    group_bits: u32  # its logarithm
+    team: u32  # threads that share one plastic row
 
 
 class Launch(Record):

@@ -8,16 +8,8 @@
 //   QUEUE  As RING, but rows are sorted by delay and only what the next epoch needs is delivered. The
 //          rest of a row stays in flight, so the ring is short enough for the cache.
 //
-// cuda_source.py puts the portable code, the constants in capitals, a struct for each neuron model and,
-// for PLASTIC networks, learn.cu in front of this file.
-
-#ifndef GRID_SYNC
-#include <cooperative_groups.h>
-#define GRID_SYNC() cooperative_groups::this_grid().sync()
-#define SHARED_BUFFER(name) extern __shared__ Cell name[]
-#endif
-
-// ---- The kernel ----
+// cuda_source.py puts the portable code, the constants in capitals, a struct for each neuron model and
+// the other .cu files in front of this one.
 
 // Moves a table into shared memory if there is room. A grid barrier empties the L1 cache, so each epoch
 // would otherwise wait for one table after another.
@@ -26,17 +18,8 @@ template <class T> PORTABLE T* stage(T* table, i64 count, u32* pool, u32& used) 
   if (used + words > POOL_BYTES / 4) return table;
   T* copy = (T*)(pool + used);
   for (u32 i = threadIdx.x; i < words; i += BLOCK) ((u32*)copy)[i] = ((const u32*)table)[i];
-  used += (words + 1) & ~1;
+  used += (words + 3) & ~3;
   return copy;
-}
-
-PORTABLE void copy_ring(Machine* m, const Ring& ring, bool inwards) {
-  const u32 cells = m->cell_edges[blockIdx.x + 1] - ring.first_cell;
-  for (u32 i = threadIdx.x; i < m->slots * cells; i += BLOCK) {
-    const u32 slot = i / cells, cell = ring.first_cell + i % cells;
-    Cell &near = *ring.at(slot, cell), &far = m->ring[slot * m->ring_stride + cell];
-    if (inwards) near = far; else far = near;
-  }
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK, 1)
@@ -44,73 +27,71 @@ run(const __grid_constant__ Machine machine, const __grid_constant__ Launch requ
   Machine* m = (Machine*)&machine;
   Launch* launch = (Launch*)&request;
   SHARED_BUFFER(tile_cells);
-  __shared__ u64 pool[POOL_BYTES / 8];
+  __shared__ Four<u32> pool[POOL_BYTES / 16];
   __shared__ Tables tables;
   __shared__ i64 update_ticks, delivery_ticks, ticks;
   {
-    Tables near = m->tables;
+    Tables copy = m->tables;
     u32 used = 0;
-    near.cohorts = stage(near.cohorts, near.cohort_count, (u32*)pool, used);
-    near.drives = stage(near.drives, near.drive_count, (u32*)pool, used);
-    near.levels = stage(near.levels, near.level_count, (u32*)pool, used);
-    near.families = stage(near.families, near.family_count, (u32*)pool, used);
-    near.thresholds = stage(near.thresholds, near.threshold_count, (u32*)pool, used);
-    if (threadIdx.x == 0) tables = near, update_ticks = delivery_ticks = 0;
+    copy.cohorts = stage(copy.cohorts, copy.cohort_count, (u32*)pool, used);
+    copy.drives = stage(copy.drives, copy.drive_count, (u32*)pool, used);
+    copy.levels = stage(copy.levels, copy.level_count, (u32*)pool, used);
+    copy.families = stage(copy.families, copy.family_count, (u32*)pool, used);
+    copy.thresholds = stage(copy.thresholds, copy.threshold_count, (u32*)pool, used);
+    if (threadIdx.x == 0) tables = copy, update_ticks = delivery_ticks = 0;
   }
-  const Ring ring = STRATEGY == TILE ? Ring{tile_cells, m->tile_cells, m->cell_edges[blockIdx.x]}
-                                     : Ring{m->ring, m->ring_stride, 0};
-  if (STRATEGY == TILE) copy_ring(m, ring, true);
+  const Near near = {tile_cells, m->cell_edges[blockIdx.x]};
+  Clock clock = {launch->begin, (u32)(launch->begin % m->near_slots), (u32)(launch->begin % m->slots), (u32)launch->turn, 0};
+  if (STRATEGY == TILE) move_ring<true>(m, near, clock, 0);
   __syncthreads();
 
-  // Where a thread has one neuron at most (RESIDENT), its values stay in registers for the whole launch.
   const u32 first = m->neuron_edges[blockIdx.x] + threadIdx.x, stop = m->neuron_edges[blockIdx.x + 1];
-  const i32 own_cohort = RESIDENT && first < stop ? m->cohort_of[first] : 0;
+  const i32 first_cohort = first < stop ? m->cohort_of[first] : 0;
   f32 values[MOST_VALUES];
-  Clock clock = {launch->begin, (u32)(launch->begin % m->slots), (u32)launch->turn, 0};
+  bool held = false;
   u32 taken = 0;
 
-  for (bool fresh = true;; fresh = false) {
+  while (true) {
     if (threadIdx.x == 0) ticks = clock64();
     const u64 counted = m->counters[clock.turn % 3];
     clock.logged += counted >> 32;
     if (blockIdx.x == 0 && threadIdx.x == 0) m->counters[(clock.turn + 2) % 3] = 0;
     const bool full = clock.logged > m->log_limit ||
                       (STRATEGY == QUEUE && (u32)counted + (launch->inbox_count - taken) + m->most_events > m->event_capacity);
-    const u32 due = sent_by(launch, taken, clock.now), next_turn = (clock.turn + 1) % 6;
+    const u32 due = sent_by(launch, taken, clock.now);
 #pragma unroll 1
     for (int list = 0; list < 2; list++) {
       Event* events = list ? launch->inbox + taken : m->events + clock.turn % 2 * m->event_capacity;
       const u32 count = list ? due - taken : (u32)counted;
-      deliver(m, &tables, ring, events, count, clock.now, clock.slot, next_turn);
+      deliver(m, &tables, near, clock, events, count);
 #if PLASTIC
-      learn(m, &tables, events, count, clock.now, clock.slot);
+      learn(m, &tables, clock, events, count);
 #endif
     }
-    taken = due, clock.turn = next_turn;
+    taken = due, clock.turn = (clock.turn + 1) % 6;
     if (STRATEGY != TILE) GRID_SYNC();
     if (threadIdx.x == 0) delivery_ticks += clock64() - ticks, ticks = clock64();
 
     const i32 steps = full ? 0 : lesser<i64>(m->epoch, launch->end - clock.now);
-    const bool moves = steps || (launch->settle && clock.now == launch->end);
+    Cohort* cohort = &tables.cohorts[first_cohort];
     for (u32 neuron = first; neuron < stop; neuron += BLOCK) {
-      Cohort* cohort = &tables.cohorts[RESIDENT ? own_cohort : m->cohort_of[neuron]];
+      while (!RESIDENT && neuron - cohort->first_neuron >= cohort->count) cohort++;
       const u32 index = neuron - cohort->first_neuron;
-#define UPDATE(number, Model)                                                               \
-  if (MODELS == 1 || cohort->model == number) {                                             \
-    if (!RESIDENT || fresh) load<Model>(cohort, index, values);                             \
-    if (moves) advance<Model>(m, launch, &tables, ring, clock, steps, cohort, index, values); \
-    if (!RESIDENT || !steps) store<Model>(cohort, index, values);                           \
-  }
+#define UPDATE(number, Model) \
+  if (MODELS == 1 || cohort->model == number) update<Model>(m, launch, &tables, near, clock, steps, cohort, index, values, held);
       EACH_MODEL(UPDATE)
+      if (RESIDENT) break;
     }
     if (threadIdx.x == 0) update_ticks += clock64() - ticks;
     if (!steps) break;
-    clock.now += steps, clock.slot = (clock.slot + steps) % m->slots;
+    clock.pass(m, steps);
     GRID_SYNC();
+    // Nothing reads these slots before the next barrier, since a ring that spills has room for two epochs.
+    if (SPILLS) move_ring<true>(m, near, clock, m->near_slots - steps);
   }
 
   __syncthreads();
-  if (STRATEGY == TILE) copy_ring(m, ring, false);
+  if (STRATEGY == TILE) move_ring<false>(m, near, clock, 0);
   if (blockIdx.x == 0 && threadIdx.x == 0) {
     Report* report = m->report;
     report->now = clock.now, report->turn = clock.turn, report->logged = clock.logged;

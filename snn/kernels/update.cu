@@ -1,24 +1,25 @@
-// ---- Update: a thread owns a neuron ----
-
-// Where the run stands, alike in all threads.
-struct Clock {
-  i64 now;
-  u32 slot;  // of `now`
-  u32 turn, logged;
-};
+// Takes neurons through an epoch on a GPU, where a thread owns a neuron. Its twin is update.py.
 
 // `values` is in registers, so it is only ever indexed by constants: see snn.models.layout for its order.
+template <class Model> PORTABLE f32* state_of(Cohort* cohort, u32 index) {
+  return cohort->state + ((i64)(index / LANES) * Model::STATES * LANES + index % LANES);
+}
+
 template <class Model> PORTABLE void load(Cohort* cohort, u32 index, f32* values) {
-  const f32* state = cohort->state + ((i64)(index / LANES) * Model::STATES * LANES + index % LANES);
   const f32* constants = cohort->constants + (index / LANES * cohort->constants_stride + index % LANES);
 #pragma unroll
-  for (int k = 0; k < Model::STATES; k++) values[k] = state[k * LANES];
+  for (int k = 0; k < Model::STATES; k++) values[k] = state_of<Model>(cohort, index)[k * LANES];
 #pragma unroll
   for (int k = 0; k < Model::CONSTANTS; k++) values[Model::STATES + k] = constants[k * LANES];
+  if (!RESIDENT && index + BLOCK < cohort->count) {  // this thread's next neuron
+    const f32* next = state_of<Model>(cohort, index + BLOCK);
+#pragma unroll
+    for (int k = 0; k < Model::STATES; k++) PREFETCH(next + k * LANES);
+  }
 }
 
 template <class Model> PORTABLE void store(Cohort* cohort, u32 index, const f32* values) {
-  f32* state = cohort->state + ((i64)(index / LANES) * Model::STATES * LANES + index % LANES);
+  f32* state = state_of<Model>(cohort, index);
 #pragma unroll
   for (int k = 0; k < Model::STATES; k++) state[k * LANES] = values[k];
 }
@@ -35,54 +36,86 @@ template <class Model> PORTABLE void sample(Machine* m, Cohort* cohort, u32 inde
   }
 }
 
-// One call of the generator serves four steps of a drive; the latest is kept.
+// Empties a neuron's cells into its ports, and clears its current.
+template <class Model> PORTABLE void take_cells(Cell* cells, u32 first_port, u32 count, f32 unit, f32* inputs) {
+#pragma unroll
+  for (int port = 0; port <= Model::PORTS; port++) {
+    const u32 cell = port - first_port;
+    inputs[port] = 0;
+    if (port < Model::PORTS && cell < count) inputs[port] = (f32)cells[cell] * unit, cells[cell] = 0;
+  }
+}
+
+template <int PORTS> PORTABLE void add_to_port(f32* inputs, i32 port, f32 amount) {
+#pragma unroll
+  for (int k = 0; k < PORTS; k++) inputs[k] += k == port ? amount : 0.0f;
+}
+
+// One call of the generator serves four steps of a drive.
+typedef Tuple4<u32, u32, u32, u32> Quad;
+
+PORTABLE u32 bits_after(const Quad& four, u32 now) {
+  return now & 2 ? (now & 1 ? four.item3 : four.item2) : (now & 1 ? four.item1 : four.item0);
+}
+
 struct Drawn {
   i32 drive;
   u32 quad;
-  Tuple4<u32, u32, u32, u32> bits;
+  Quad bits;
 };
 
-// Fills the ports and the current for a step, and empties the cells.
 template <class Model>
-PORTABLE void gather(Tables* tables, Cohort* cohort, u32 index, Cell* cells, i64 step, Drawn& drawn, f32* inputs) {
-#pragma unroll
-  for (int port = 0; port <= Model::PORTS; port++) {
-    const u32 cell = port - cohort->first_port;
-    inputs[port] = 0;
-    if (port < Model::PORTS && cell < (u32)cohort->cells) inputs[port] = (f32)cells[cell] * cohort->unit, cells[cell] = 0;
-  }
+PORTABLE void add_drives(Tables* tables, Cohort* cohort, u32 index, i64 step, Drawn& latest, f32* inputs) {
   for (i32 number = cohort->first_drive; number < cohort->stop_drive; number++) {
     Drive* drive = &tables->drives[number];
     if (index < drive->first || index >= drive->stop) continue;
     const bool is_current = number >= cohort->first_current;
-    const i64 at = is_current ? step : step - Model::LAG;
+    const i64 at = is_current ? step : step - Model::LAG, now = step - 1, target = cohort->first_id + index;
     Link* link = link_of(drive, index);
     const i32 level = level_at(tables, link, at);
     if (level < 0) continue;
-    const i64 now = step - 1;
-    if (!is_current && (drawn.drive != number || drawn.quad != (u32)(now >> 2)))
-      drawn = {number, (u32)(now >> 2), poisson_bits(drive, cohort->first_id + index, now)};
-    const auto four = drawn.bits;
-    const u32 bits = now & 2 ? (now & 1 ? four.item3 : four.item2) : (now & 1 ? four.item1 : four.item0);
+    if (!is_current && (latest.drive != number || latest.quad != (u32)(now >> 2)))
+      latest = {number, (u32)(now >> 2), poisson_bits(drive->key, target, now)};
+    const u32 bits = bits_after(latest.bits, now);
     Level* sent = &tables->levels[level];
-    const f32 amount = link->weight * (HAS_SHAPES && sent->shape
-        ? shaped_output(tables, drive, sent, is_current, cohort->first_id + index, at - link->delay, bits)
-        : poisson_count(tables, sent, bits));
-#pragma unroll
-    for (int port = 0; port <= Model::PORTS; port++) inputs[port] += port == link->port ? amount : 0.0f;
+    const f32 output = HAS_SHAPES && sent->shape
+        ? shaped_output(tables, drive, sent, is_current, target, at - link->delay, bits)
+        : poisson_count(tables, sent, bits);
+    add_to_port<Model::PORTS + 1>(inputs, link->port, link->weight * output);
   }
 }
 
-// Takes a neuron through an epoch. With no steps, it settles the neuron.
+// `rank_among` for a padded table of Poisson thresholds. As a rule the first eight decide, which are read at once.
+PORTABLE u32 rank_quickly(u32* thresholds, u32 count, u32 bits) {
+  static_assert(LEADING_THRESHOLDS == 8, "two loads of four");
+  const Four<u32> low = ((Four<u32>*)thresholds)[0], high = ((Four<u32>*)thresholds)[1];
+  if (high.values[3] <= bits) return rank_among(thresholds, count, bits);
+  const bool four = low.values[3] <= bits, two = (four ? high.values[1] : low.values[1]) <= bits;
+  const u32 last = two ? (four ? high.values[2] : low.values[2]) : (four ? high.values[0] : low.values[0]);
+  return 4 * four + 2 * two + (last <= bits);
+}
+
+PORTABLE void fire(Machine* m, Launch* launch, Tables* tables, const Clock& clock, Cohort* cohort, u32 index, i64 step,
+                   i32 spikes) {
+  emit(m, launch, tables, cohort, index, step, spikes, clock.turn, clock.logged);
+#if PLASTIC
+  if (spikes > 0 && cohort->remembered && !launch->mute) remember(m, cohort, index, step, spikes);
+#endif
+}
+
+// Takes a neuron through any epoch. With no steps, it settles the neuron.
 template <class Model>
-PORTABLE void advance(Machine* m, Launch* launch, Tables* tables, const Ring& ring, const Clock& clock, i32 steps,
-                      Cohort* cohort, u32 index, f32* values) {
-  const u32 cell = cohort->first_cell + index * cohort->cells;
-  u32 slot = wrapped(clock.slot + 1 - Model::LAG, m->slots);
-  Drawn drawn = {-1, 0, {}};
-  for (i32 k = 0; k < greater(steps, Model::LAG); k++, slot = wrapped(slot + 1, m->slots)) {
+PORTABLE void advance(Machine* m, Launch* launch, Tables* tables, const Near& near, const Clock& clock, i32 steps,
+                      Cohort* cohort, u32 index) {
+  f32 values[MOST_VALUES], *inputs = values + Model::STATES + Model::CONSTANTS;
+  load<Model>(cohort, index, values);
+  u32 slot = wrapped(clock.near_slot + 1 - Model::LAG, m->near_slots);
+  Drawn latest = {-1, 0, {}};
+  for (i32 k = 0; k < greater(steps, Model::LAG); k++, slot = wrapped(slot + 1, m->near_slots)) {
     const i64 step = clock.now + 1 + k;
-    gather<Model>(tables, cohort, index, ring.at(slot, cell), step, drawn, values + Model::STATES + Model::CONSTANTS);
+    Cell* cells = near.cell(m, slot, cohort->first_cell + index * cohort->cells);
+    take_cells<Model>(cells, cohort->first_port, cohort->cells, cohort->unit, inputs);
+    add_drives<Model>(tables, cohort, index, step, latest, inputs);
     if (Model::LAG && !(launch->settled && step - 1 == launch->begin)) {
       Model::receive(values);
       sample<Model>(m, cohort, index, step - 1, values);
@@ -90,9 +123,58 @@ PORTABLE void advance(Machine* m, Launch* launch, Tables* tables, const Ring& ri
     if (!steps) break;
     const i32 spikes = Model::step(values);
     if (!Model::LAG) sample<Model>(m, cohort, index, step, values);
-    if (spikes) emit(m, launch, tables, cohort->first_neuron + index, step, spikes, clock.turn, clock.logged);
-#if PLASTIC
-    if (spikes > 0 && cohort->remembered && !launch->mute) remember(m, cohort, index, step, spikes);
-#endif
+    if (spikes) fire(m, launch, tables, clock, cohort, index, step, spikes);
   }
+  store<Model>(cohort, index, values);
+}
+
+// The same for an epoch within the cohort's `Routine`, which is most epochs of most networks. It looks nothing
+// up between steps, and leaves spikes until the end, so that the loop's values all fit in registers.
+template <class Model>
+PORTABLE void advance_routinely(Machine* m, Launch* launch, Tables* tables, const Near& near, const Clock& clock,
+                                i32 steps, Cohort* cohort, u32 index, f32* values) {
+  f32* inputs = values + Model::STATES + Model::CONSTANTS;
+  const Routine* routine = &cohort->routine;
+  const u32 first_port = cohort->first_port, cells = cohort->cells, cell = cohort->first_cell + index * cells;
+  const u32 count = routine->threshold_count, port = routine->port;
+  const f32 unit = cohort->unit, weight = routine->weight, least = routine->least;
+  u32* thresholds = tables->thresholds + routine->first_threshold;
+  u32 slot = wrapped(clock.near_slot + 1 - Model::LAG, m->near_slots), fired = 0;
+  i32 worst = 1;  // any other number of spikes is an error, which `emit` reports
+  Quad four = {};
+#pragma unroll 1
+  for (i32 k = 0; k < steps; k++, slot = wrapped(slot + 1, m->near_slots)) {
+    const u32 now = clock.now + k;
+    take_cells<Model>(near.cell(m, slot, cell), first_port, cells, unit, inputs);
+    if (count && (k == 0 || now % 4 == 0)) four = poisson_bits(routine->key, cohort->first_id + index, clock.now + k);
+    const u32 drawn = count ? rank_quickly(thresholds, count, bits_after(four, now)) : 0;
+    add_to_port<Model::PORTS>(inputs, port, weight * (least + (f32)drawn));
+    if (Model::LAG) Model::receive(values);
+    const i32 spikes = Model::step(values);
+    fired |= (spikes != 0) << k;
+    worst = (u32)spikes > 1 && worst == 1 ? spikes : worst;
+  }
+  if (!RESIDENT) store<Model>(cohort, index, values);
+  for (u32 k = 0; fired >> k; k++)
+    if (fired >> k & 1) fire(m, launch, tables, clock, cohort, index, clock.now + 1 + k, worst);
+}
+
+// Where a thread has one neuron at most (RESIDENT), `values` holds it from one routine epoch to the next.
+template <class Model>
+PORTABLE void update(Machine* m, Launch* launch, Tables* tables, const Near& near, const Clock& clock, i32 steps,
+                     Cohort* cohort, u32 index, f32* values, bool& held) {
+  const bool settled = Model::LAG && launch->settled && clock.now == launch->begin;
+  const bool within = cohort->routine.begin <= clock.now && clock.now + steps <= cohort->routine.end;
+  if (Model::SIMPLE && steps && !settled && within) {
+    if (!held) load<Model>(cohort, index, values);
+    advance_routinely<Model>(m, launch, tables, near, clock, steps, cohort, index, values);
+    held = RESIDENT;
+    return;
+  }
+  if (held) store<Model>(cohort, index, values);
+  if (steps || (Model::LAG && launch->settle && clock.now == launch->end))
+    advance<Model>(m, launch, tables, near, clock, steps, cohort, index);
+  held = false;
+#pragma unroll
+  for (int k = 0; k < MOST_VALUES; k++) values[k] = 0;  // tells the compiler that `advance` may have the registers
 }

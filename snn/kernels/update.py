@@ -142,7 +142,7 @@ def add_drive(
         if not is_current and drawn != (now + k) >> 2:
             drawn = (now + k) >> 2
             for lane in range(low, high):
-                a, b, c, d = poisson_bits(drive, first_id + lane, now + k)
+                a, b, c, d = poisson_bits(drive.key, first_id + lane, now + k)
                 bits[lane], bits[LANES + lane], bits[2 * LANES + lane], bits[3 * LANES + lane] = a, b, c, d
         mine = bits + ((now + k) & 3) * LANES
         level = tables.levels[max(number, 0)]
@@ -210,8 +210,7 @@ def update_block(
                 if block.spikes[lane] == UNFINISHED:
                     finish_step(cohort, block, lane)
                 if block.spikes[lane]:
-                    neuron = cohort.first_neuron + first + lane
-                    emit(m, launch, m.tables, neuron, now + k + 1, block.spikes[lane], turn, logged)
+                    emit(m, launch, m.tables, cohort, first + lane, now + k + 1, block.spikes[lane], turn, logged)
                     if cohort.remembered and block.spikes[lane] > 0 and not launch.mute:
                         remember(m, cohort, first + lane, now + k + 1, block.spikes[lane])
             if watched and not cohort.lag:

@@ -21,6 +21,7 @@
 #define __shared__ static thread_local
 #define SHARED_BUFFER(name) Cell* name = (Cell*)emulator::shared
 #define GRID_SYNC() emulator::grid_sync()
+#define PREFETCH(place) (void)*(volatile const char*)(place)
 
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 template <class T> T __ldcs(const T* place) { return *place; }

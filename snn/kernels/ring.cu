@@ -1,0 +1,52 @@
+// The ring of input cells on a GPU, in which slot `step % slots` holds what arrives in a step.
+//
+// The whole ring is in global memory. Under TILE a block keeps the next `near_slots` steps of its own cells
+// in shared memory. If that is not all of them (SPILLS), the few synapses that arrive later add to the
+// global ring, and each of its slots moves in as it comes within reach.
+
+#ifndef GRID_SYNC  // the tests' emulator has its own of these
+#include <cooperative_groups.h>
+#define GRID_SYNC() cooperative_groups::this_grid().sync()
+#define SHARED_BUFFER(name) extern __shared__ Cell name[]
+#define PREFETCH(place) asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(place)))
+#endif
+
+// Where the run stands, alike in all threads.
+struct Clock {
+  i64 now;
+  u32 near_slot, far_slot;  // of `now`
+  u32 turn, logged;
+
+  PORTABLE void pass(Machine* m, u32 steps) {
+    now += steps;
+    for (near_slot += steps; near_slot >= m->near_slots;) near_slot -= m->near_slots;
+    if (SPILLS) far_slot = wrapped(far_slot + steps, m->slots);
+    else far_slot = near_slot;
+  }
+};
+
+PORTABLE Cell* far_cell(Machine* m, u32 slot, u32 cell) { return m->ring + (slot * m->ring_stride + cell); }
+
+// The part of the ring that a block's neurons read.
+struct Near {
+  Cell* shared;
+  u32 first_cell;
+
+  PORTABLE u32 place(Machine* m, u32 slot, u32 cell) const { return slot * m->tile_cells + (cell - first_cell); }
+  PORTABLE Cell* cell(Machine* m, u32 slot, u32 cell) const {
+    return STRATEGY == TILE ? shared + place(m, slot, cell) : far_cell(m, slot, cell);
+  }
+};
+
+// Moves the tile's cells for the steps from `now + first` on. The last threads do most, since the first are
+// the ones that look up events.
+template <bool INWARDS> PORTABLE void move_ring(Machine* m, const Near& near, const Clock& clock, u32 first) {
+  const u32 stop_cell = m->cell_edges[blockIdx.x + 1];
+  for (u32 cell = near.first_cell + (BLOCK - 1 - threadIdx.x); cell < stop_cell; cell += BLOCK)
+    for (u32 ahead = first; ahead < m->near_slots; ahead++) {
+      Cell& inside = *near.cell(m, wrapped(clock.near_slot + ahead, m->near_slots), cell);
+      Cell& outside = *far_cell(m, wrapped(clock.far_slot + ahead, m->slots), cell);
+      if (!INWARDS) outside = inside;
+      else if ((inside = outside) && SPILLS) outside = 0;
+    }
+}
