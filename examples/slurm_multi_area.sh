@@ -1,4 +1,4 @@
-#!/usr/bin/env bash
+#!/bin/bash
 # The full multi-area model, with one rank for each GPU.
 #
 # Compute nodes seldom have a network, so get the data on a login node first:
@@ -18,6 +18,7 @@
 #SBATCH --time=00:30:00
 set -euo pipefail
 
-srun --kill-on-bad-exit=1 python -m snn run multi-area \
-    --backend cuda --exchange point-to-point --warmup 500 --time 10000 \
+# --mpi must suit the MPI library: pmi2 for MPICH and Intel MPI, pmix for Open MPI. See srun --mpi=list.
+srun --mpi="${SLURM_MPI_TYPE:-pmi2}" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" --kill-on-bad-exit=1 \
+    python -m snn run multi-area --backend cuda --exchange point-to-point --warmup 500 --time 10000 \
     --output "multi-area-$SLURM_JOB_ID.h5" --record spike_count "$@"
