@@ -20,7 +20,7 @@ def test_an_example_runs(example, tmp_path):
     assert jobs.python(example, cwd=tmp_path).stdout
 
 
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=lambda path: path.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda path: path.name)
 def test_the_snippets_of_a_page_run(page, tmp_path):
     text = "\n".join(snippets(page))
     if "snn.validate" in text:
@@ -29,7 +29,13 @@ def test_the_snippets_of_a_page_run(page, tmp_path):
     assert "Traceback" not in jobs.python("page.py", cwd=tmp_path).stderr
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
