@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
 import snn
@@ -15,10 +16,26 @@ from snn.cli.main import app
 from tests import jobs
 
 SMALL = ["-m", "snn", "run", "microcircuit", "--scale", "0.02", "--warmup", "20", "--time", "30", "--backend", "cpu"]
-KEYS = {
-    "neurons", "synapses", "ranks", "backend", "exchange", "memory_level", "build_s", "real_time_factor", "rate_hz",
-    "rates_hz", "digest", "images", "device_bytes", "host_bytes", "timers_s",
-}  # fmt: skip
+# These are released, so they may be added to but never changed.
+KEYS = """model seed warmup_ms time_ms neurons synapses ranks dry_run backend device kernel memory_level exchange
+    exchange_interval_ms overlap compile_s build_s timers_s real_time_factor rate_hz rates_hz digest images device_bytes
+    host_bytes exchanges bytes_sent bytes_received"""
+MODEL = "scale seed plastic drive state data neuron-scale indegree-scale chi chi-i areas absent-rate min-area-delay"
+FLAGS = {
+    "run": f"""{MODEL} time warmup backend exchange memory-level kernel threads dry-run output record overwrite
+        checkpoint checkpoint-every resume json""",
+    "plan": f"{MODEL} ranks gpu-memory backend exchange rate threads json",
+    "validate": f"""{MODEL} time warmup seeds population reference first-id save-reference nest-only figure overwrite
+        tolerance backend exchange memory-level threads json""",
+    "report": "output start stop show overwrite",
+    "info": "backend json",
+}
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_flags_are_the_released_ones(command):
+    names = (name for parameter in get_command(app).commands[command].params for name in parameter.opts)
+    assert {name[2:] for name in names if name.startswith("--")} == set(FLAGS[command].split())
 
 
 def test_json_is_one_object_and_the_log_is_plain():
@@ -27,7 +44,7 @@ def test_json_is_one_object_and_the_log_is_plain():
         jobs.python(*SMALL, "--json", "--exchange", "point-to-point", "--memory-level", "0", ranks=2).stdout
     )
     one = json.loads(alone.stdout)
-    assert one.keys() >= KEYS
+    assert one.keys() == set(KEYS.split())
     assert all(one[key] == two[key] for key in ("neurons", "synapses", "digest", "rates_hz"))
     assert (two["ranks"], two["exchange"], two["memory_level"], one["images"]) == (2, "point-to-point", 0, 0)
     assert two["exchanges"] == 50 / 0.2  # the shortest delay, and a step for which input does not move the potential

@@ -6,6 +6,8 @@ import re
 import pytest
 
 import snn
+import snn.analysis.plots
+import snn.analysis.report
 import snn.models.custom
 import snn.models.networks
 
@@ -16,6 +18,7 @@ NAMES = {
     "snn.models.custom": "Alpha Beta Exponential Integrated Neuron parameter port state variable",
     "snn.models.networks": "balanced microcircuit multi_area",
     "snn.analysis": "correlation_matrix correlations cv population_rate rates spectrum",
+    "snn.analysis.plots": "plot_distributions plot_population_rates plot_raster plot_rate_map plot_spectra plot_trace",
     "net": "connect create dt populations record seed",
     "cells": "group indices model name population ranks separate_ports size",
     "cells[:1]": "indices population",
@@ -53,6 +56,21 @@ snn.gamma(shape, scale=1.0, *, low=None, high=None)
 snn.DryRun(ranks, rank=0, rate=8.0)
 snn.plan(network, ranks=1, *, gpu_memory=None, backend='cuda', exchange='auto', rate=8.0, threads=None)
 snn.load(path)
+snn.validate(network, *, seeds=5, time=None, warmup=None, populations=None, reference=None, first_ids=None,
+    save_reference=None, figure=None, overwrite=False, tolerance=0.01, quiet=False, **options)
+snn.analysis.rates(spikes)
+snn.analysis.cv(spikes)
+snn.analysis.correlations(spikes, bin_size=2.0, neurons=200)
+snn.analysis.correlation_matrix(spikes, bin_size=2.0, neurons=200)
+snn.analysis.population_rate(spikes, bin_size=1.0)
+snn.analysis.spectrum(spikes, bin_size=1.0, segment=500.0)
+snn.analysis.plots.plot_raster(populations, ax=None, *, neurons=2000)
+snn.analysis.plots.plot_population_rates(populations, ax=None, *, bin_size=1.0)
+snn.analysis.plots.plot_spectra(populations, ax=None, *, bin_size=1.0)
+snn.analysis.plots.plot_distributions(values, ax=None, *, label='')
+snn.analysis.plots.plot_trace(trace, ax=None, *, neurons=5)
+snn.analysis.plots.plot_rate_map(rates, ax=None)
+snn.analysis.report.write_report(file, folder=None, *, start=0.0, stop=inf, show=(), overwrite=False)
 snn.Simulation(network, *, backend='auto', exchange='auto', memory_level=2, output=None, overwrite=False, resume=None,
     checkpoint=None, checkpoint_every=None, dry_run=None, kernel='auto', weights='auto', overlap=None, threads=None,
     comm=None)

@@ -117,6 +117,10 @@ def test_command_writes_the_figure_and_fails_on_a_mismatch(live, tmp_path):
     assert (done.returncode, result["passed"], result["figure"]) == (3, False, "validation-2.png")
     assert (tmp_path / "validation-2.png").read_bytes().startswith(b"\x89PNG") and "FAILED" in done.stderr
     assert (tmp_path / "validation.png").read_text() == "an earlier one"
+    row = result["comparisons"][0]
+    assert " ".join(result) == "passed source nest_runs snn_runs warmup_ms time_ms notes comparisons figure"
+    assert " ".join(row) == "population statistic passed excess nest_mean snn_mean emd ks"
+    assert " ".join(row["emd"]) == "between nest_spread snn_spread limit"
 
 
 @pytest.mark.slow
