@@ -79,7 +79,7 @@ def test_errors_come_without_a_traceback(arguments, message):
 
 
 SCRIPT = """import functools
-import snn
+import snn.models.custom
 def build(seed=1):
     print("describing")
     net = snn.Network(seed=seed)
@@ -92,6 +92,11 @@ def recording():
     return net
 def sized(size): ...
 def forgetful(**options): ...
+class Mute(snn.models.custom.Neuron):
+    def step(self):
+        print("step")
+def custom():
+    return build().create(Mute)
 net, third = build(), functools.partial(build, seed=3)
 """
 
@@ -111,6 +116,7 @@ def snn_here(tmp_path, monkeypatch):
     ("arguments", "message"),
     [
         (["my net.py:typo"], r"^my net\.py, line 9: .*Did you mean 'tau_m'"),
+        (["my net.py:custom"], r'^File ".*my net\.py", line 17'),
         (["my net.py:biuld"], "Did you mean 'build'"),
         (["my net.py:net"], "'net' in my net.py is not a function"),
         (["my net.py:sized"], "argument: 'size'. Give that a default"),

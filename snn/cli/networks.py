@@ -83,6 +83,7 @@ def _naming_the_line() -> Iterator[None]:
         yield
     except InputError as error:
         for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-            if frame.f_globals.get("__name__") == SCRIPT:
-                raise InputError(f"{Path(frame.f_code.co_filename).name}, line {line}: {error}") from None
+            script = Path(frame.f_code.co_filename)
+            if frame.f_globals.get("__name__") == SCRIPT and str(script) not in str(error):  # a model's names its own
+                raise InputError(f"{script.name}, line {line}: {error}") from None
         raise
