@@ -93,6 +93,7 @@ def recording():
 def sized(size): ...
 def forgetful(**options): ...
 class Mute(snn.models.custom.Neuron):
+    weights = snn.models.custom.port()
     def step(self):
         print("step")
 def custom():
@@ -116,7 +117,7 @@ def snn_here(tmp_path, monkeypatch):
     ("arguments", "message"),
     [
         (["my net.py:typo"], r"^my net\.py, line 9: .*Did you mean 'tau_m'"),
-        (["my net.py:custom"], r'^File ".*my net\.py", line 17'),
+        (["my net.py:custom"], r'^File ".*my net\.py", line 18'),
         (["my net.py:biuld"], "Did you mean 'build'"),
         (["my net.py:net"], "'net' in my net.py is not a function"),
         (["my net.py:sized"], "argument: 'size'. Give that a default"),
