@@ -1,6 +1,7 @@
 """The CPU as a device: NumPy arrays, and numba code on a pool of threads."""
 
 import itertools
+import math
 import os
 import platform
 import re
@@ -17,6 +18,7 @@ from snn.backends.device import NARROW, Buffer, Device, Kernel
 from snn.backends.numba_code import compiled
 from snn.portable.language import Widths
 
+CACHE_LINE = 64
 WORTH_A_THREAD = 1 << 15  # less work than this takes no longer than waking a thread
 
 
@@ -39,6 +41,12 @@ class Cpu(Device):
         self.threads = threads
         self.name = _proc_field("cpuinfo", "model name") or platform.machine()
         self._pool = ThreadPoolExecutor(max(1, threads - 1), "snn")
+
+    def _allocate(self, make: Callable[..., Buffer], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
+        """At the start of a cache line. NumPy aligns to 16 bytes, so that every vector would straddle two."""
+        size = math.prod(shape) * dtype.itemsize
+        memory = make(size + CACHE_LINE, np.uint8)
+        return np.frombuffer(memory.data[-memory.ctypes.data % CACHE_LINE :][:size], dtype).reshape(shape)
 
     def _write(self, buffer: Buffer, values: NDArray[Any]) -> None:
         buffer[...] = values

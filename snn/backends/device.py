@@ -37,15 +37,18 @@ class Device(ABC):
         weakref.finalize(array, self._count, -array.nbytes)
         return array
 
+    def _allocate(self, make: Callable[..., Buffer], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Buffer:
+        return make(shape, dtype)
+
     def empty(self, length: int, kind: DTypeLike | type[Record]) -> Buffer:
-        return self._counted(self.xp.empty(*_shape(length, kind)))
+        return self._counted(self._allocate(self.xp.empty, *_shape(length, kind)))
 
     def zeros(self, length: int, kind: DTypeLike | type[Record]) -> Buffer:
-        return self._counted(self.xp.zeros(*_shape(length, kind)))
+        return self._counted(self._allocate(self.xp.zeros, *_shape(length, kind)))
 
     def upload(self, values: NDArray[Any]) -> Buffer:
         """A copy of a flat array."""
-        buffer = self._counted(self.xp.empty(*_shape(len(values), values.dtype)))
+        buffer = self.empty(len(values), values.dtype)
         self.write(buffer, values)
         return buffer
 

@@ -41,7 +41,7 @@ class CpuLauncher:
         self._loops = {model: compiled(model_loop(layout_of(model)), Widths()) for model in _models(layout)}
         self._learn = compiled(learn, layout.widths).address if layout.is_plastic else 0
         self._stride = scratch_floats(max(len(model.having("port")) for model in self._loops))
-        self._scratch = np.zeros(self._tiles * self._stride, np.float32)
+        self._scratch = device.zeros(self._tiles * self._stride, np.float32)
         self._arrived = np.zeros(1, np.int64)
 
     def describe(self, model: type[Neuron], cohort: Any) -> None:

@@ -1,65 +1,86 @@
 """Adds a tile's part of each spiking row to the ring, on the CPU."""
 
-from snn.connectivity.synapses import CONSTANT, STORED, Event, cell_of, delay_of, derived_weight, in_units
+from snn.connectivity.synapses import CONSTANT, STORED, Event, Family, cell_of, delay_of, derived_weight, in_units
 from snn.kernels.common import (
     tile_part,
     wrapped,
 )
 from snn.kernels.learn import Lesson
 from snn.kernels.records import Machine
-from snn.portable.language import (
-    Array,
-    Cell,
-    call,
-    i64,
-    prefetch,
-    u32,
-    view,
-)
+from snn.portable.language import Array, Cell, Word, call, i64, local, prefetch, prefetch_far, u32, view
 
-WORDS_AHEAD, CELLS_AHEAD = 512, 24  # how far delivery prefetches synapses, and the cells that they add to
+STRANDS = 6  # as many as leave the loop its registers
+BATCH = 256
+WORDS_AHEAD, CELLS_AHEAD = 512, 32  # how far synapses are prefetched, and the cells that they add to
+LINE = 16  # words in a line of the cache
 
 
-def deliver_event(m: Machine, event: Event, first: u32, stop: u32, slot: u32) -> None:
-    """Adds some of an event's synapses to the ring. `slot` is that of the step in which it was sent."""
-    s = m.synapses
-    family, words, weights = m.tables.families[event.family], s.words + event.begin, s.weights + event.begin
-    ring, stride, slots = m.ring, m.ring_stride, m.slots
-    storage, scale, key, times = family.storage, family.scale, event.key, Cell(event.multiplicity)
-    amount = Cell(family.amount) * times
-    if storage == CONSTANT and family.delay:
-        cells, shift = ring + wrapped(slot + u32(family.delay), slots) * stride, s.cell_shift
-        whole = stop - (stop - first) % 8
-        for index in range(first, whole, 8):
-            prefetch(words + (index + WORDS_AHEAD))
-            for k in range(8):
-                cells[words[index + k] >> shift] += amount
-        for index in range(whole, stop):
-            cells[words[index] >> shift] += amount
-        return
-    for index in range(first, stop):
-        later = words[min(index + CELLS_AHEAD, stop - 1)]
-        prefetch(ring + (wrapped(slot + delay_of(s, later), slots) * stride + cell_of(s, later)))
-        if storage == STORED:
-            amount = in_units(weights[index], scale) * times
-        elif storage != CONSTANT:
-            amount = in_units(derived_weight(s, family, key, words, index), scale) * times
-        ring[wrapped(slot + delay_of(s, words[index]), slots) * stride + cell_of(s, words[index])] += amount
+def add_alike(
+    cells: Array[Cell], amount: Cell, words: Array[Word], count: i64, shift: u32, upcoming: Array[Word]
+) -> None:
+    """For synapses with one weight and one delay. Meanwhile it fetches as many of the `upcoming` words.
+
+    Neighbours in a row often share a cell, and the second would wait for the first. So it takes turns among strands.
+    """
+    strand = count // STRANDS
+    for index in range(strand):
+        prefetch_far(upcoming + index * STRANDS)
+        for k in range(STRANDS):
+            cells[words[k * strand + index] >> shift] += amount
+    for index in range(STRANDS * strand, count):
+        cells[words[index] >> shift] += amount
+
+
+def add_each(m: Machine, event: Event, family: Family, first: i64, stop: i64, slot: u32) -> None:
+    """For any synapses. Their cells are worked out in loops that vectorise, so that many can be fetched at once."""
+    s, ring, stride, slots = m.synapses, m.ring, m.ring_stride, m.slots
+    words, weights = s.words + event.begin, s.weights + event.begin
+    scale, times = family.scale, Cell(event.multiplicity)
+    places, amounts = local(i64, BATCH + CELLS_AHEAD), local(Cell, BATCH)
+    for begin in range(first, stop, BATCH):
+        count, known = min(BATCH, stop - begin), min(BATCH + CELLS_AHEAD, stop - begin)
+        for k in range(known):
+            places[k] = wrapped(slot + delay_of(s, words[begin + k]), slots) * stride + cell_of(s, words[begin + k])
+        for k in range(min(CELLS_AHEAD, known) if begin == first else 0):
+            prefetch(ring + places[k])
+        if family.storage == STORED:
+            for k in range(count):
+                amounts[k] = in_units(weights[begin + k], scale) * times
+        elif family.storage == CONSTANT:
+            for k in range(count):
+                amounts[k] = Cell(family.amount) * times
+        else:
+            for k in range(count):
+                amounts[k] = in_units(derived_weight(s, family, event.key, words, begin + k), scale) * times
+        for k in range(0, count, LINE):
+            prefetch(words + (begin + k + WORDS_AHEAD))
+            prefetch(weights + (begin + k + WORDS_AHEAD) * (family.storage == STORED))
+        for k in range(count):
+            prefetch(ring + places[min(k + CELLS_AHEAD, known - 1)])
+            ring[places[k]] += amounts[k]
 
 
 def deliver(m: Machine, tile: i64, events: Array[Event], count: i64, now: i64) -> None:
-    slot = u32(now % m.slots)
+    s, slot_now = m.synapses, u32(now % m.slots)
     next_first, next_stop = u32(0), u32(0)
     if count:
         next_first, next_stop = tile_part(m, events[0], tile)
     for number in range(count):
-        event, first, stop = events[number], next_first, next_stop
+        event, first, stop, upcoming = events[number], next_first, next_stop, s.words
         if number + 1 < count:
             next_first, next_stop = tile_part(m, events[number + 1], tile)
-            for index in range(next_first, min(next_stop, next_first + WORDS_AHEAD), 16):
-                prefetch(m.synapses.words + (events[number + 1].begin + index))
-        if first < stop and m.tables.families[event.family].rule < 0:
-            deliver_event(m, event, first, stop, slot + event.step - u32(now))
+            upcoming = s.words + (events[number + 1].begin + next_first)
+            for index in range(0, min(next_stop - next_first, WORDS_AHEAD), LINE):
+                prefetch_far(upcoming + index)
+        if first == stop or m.tables.families[event.family].rule >= 0:
+            continue
+        family, slot = m.tables.families[event.family], slot_now + event.step - u32(now)
+        if family.storage == CONSTANT and family.delay:
+            cells = m.ring + wrapped(slot + u32(family.delay), m.slots) * m.ring_stride
+            amount = Cell(family.amount) * Cell(event.multiplicity)
+            add_alike(cells, amount, s.words + (event.begin + first), stop - first, s.cell_shift, upcoming)
+        else:
+            add_each(m, event, family, first, stop, slot)
     if m.learn:
         lesson = view(Lesson, m.scratch + tile * m.scratch_stride)[0]
         lesson.machine, lesson.events, lesson.count, lesson.tile, lesson.now = (

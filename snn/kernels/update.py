@@ -13,7 +13,17 @@ from snn.kernels.common import (
     wrapped,
 )
 from snn.kernels.learning import remember
-from snn.kernels.records import LANES, LONGEST_EPOCH, STEADY, Cohort, Drive, Launch, Level, Machine, Tables
+from snn.kernels.records import (
+    LANES,
+    LEADING_THRESHOLDS,
+    STEADY,
+    Cohort,
+    Drive,
+    Launch,
+    Level,
+    Machine,
+    Tables,
+)
 from snn.kernels.shapes import shaped_output
 from snn.models.layout import UNFINISHED, Layout
 from snn.portable.language import (
@@ -29,6 +39,7 @@ from snn.portable.language import (
 )
 
 RECEIVE, STEP = 1, 2
+QUAD = 4  # steps that one call of the generator serves. A block's input for so many fits the first cache.
 SCANNED_THRESHOLDS = 64  # up to this many, comparing a whole block with each beats searching for each neuron
 
 
@@ -49,7 +60,7 @@ BLOCK_FLOATS = 16  # room for a Block or a Lesson at the start of a thread's scr
 
 
 def scratch_floats(ports: int) -> int:
-    return BLOCK_FLOATS + LANES * (1 + LONGEST_EPOCH * (ports + 1))
+    return BLOCK_FLOATS + LANES * (1 + QUAD * (ports + 1))
 
 
 @functools.cache
@@ -113,38 +124,41 @@ def add_counts(
     tables: Tables, level: Level, weight: f32, bits: Array[u32], low: i64, high: i64, to: Array[f32]
 ) -> None:
     """What `poisson_count` gives for each lane, in loops that vectorise."""
-    counts, greatest, least = local(i32, LANES), u32(0), level.value
+    counts, greatest, least, most = local(i32, LANES), u32(0), level.value, i32(level.threshold_count)
     for lane in range(low, high):
         counts[lane] = 0
         greatest = max(greatest, bits[lane])
-    for number in range(level.threshold_count):
-        threshold = tables.thresholds[level.first_threshold + number]
-        if threshold > greatest:
+    for first in range(0, most, LEADING_THRESHOLDS):
+        thresholds = tables.thresholds + (level.first_threshold + first)
+        if thresholds[0] > greatest:
             break
         for lane in range(low, high):
-            counts[lane] += i32(bits[lane] >= threshold)
+            count = counts[lane]
+            for k in range(LEADING_THRESHOLDS):
+                count += i32(bits[lane] >= thresholds[k])
+            counts[lane] = count
     for lane in range(low, high):
-        to[lane] += weight * (least + f32(counts[lane]))
+        to[lane] += weight * (least + f32(min(counts[lane], most)))  # the greatest bits pass the padding too
 
 
 def add_drive(
     tables: Tables, cohort: Cohort, drive: Drive, is_current: bool, block: Block, first: u32, now: i64, steps: i64,
     inputs: Array[f32],
 ) -> None:  # fmt: skip
-    """Adds what a drive brings in each step of the epoch after `now`."""
+    """Adds what a drive brings in some steps after `now`, all of one quad."""
     low, high = max(block.low, i64(drive.first) - first), min(block.high, i64(drive.stop) - first)
-    bits, first_id, drawn = local(u32, 4 * LANES), cohort.first_id + first, -1
+    bits, first_id, drawn = local(u32, QUAD * LANES), cohort.first_id + first, False
     for k in range(steps if low < high else 0):
         step, ports = now + 1 + k - (0 if is_current else cohort.lag), inputs + k * (cohort.ports + 1) * LANES
         number = level_at(tables, drive.link, step)
         if number < 0 and not drive.varied:
             continue
-        if not is_current and drawn != (now + k) >> 2:
-            drawn = (now + k) >> 2
+        if not is_current and not drawn:
+            drawn = True
             for lane in range(low, high):
-                a, b, c, d = poisson_bits(drive.key, first_id + lane, now + k)
+                a, b, c, d = poisson_bits(drive.key, first_id + lane, now)
                 bits[lane], bits[LANES + lane], bits[2 * LANES + lane], bits[3 * LANES + lane] = a, b, c, d
-        mine = bits + ((now + k) & 3) * LANES
+        mine = bits + (now + k) % QUAD * LANES
         level = tables.levels[max(number, 0)]
         if not drive.varied and level.shape == STEADY and level.threshold_count <= SCANNED_THRESHOLDS:
             add_counts(tables, level, drive.link.weight, mine, low, high, ports + drive.link.port * LANES)
@@ -183,7 +197,7 @@ def finish_step(cohort: Cohort, block: Block, lane: i64) -> None:
 def update_block(
     m: Machine, launch: Launch, cohort: Cohort, block: Block, first: u32, now: i64, steps: i64, turn: u32, logged: i64
 ) -> None:
-    """Takes a block through an epoch. With no steps, it settles the block."""
+    """Takes a block through some steps of one quad. With no steps, it settles the block."""
     inputs, rounds, stride = block.inputs, max(steps, 1), (cohort.ports + 1) * LANES
     slot = u32((now + 1 - cohort.lag) % m.slots)
     for k in range(rounds):
@@ -228,7 +242,11 @@ def update(m: Machine, launch: Launch, tile: i64, now: i64, steps: i64, turn: u3
         count = min(min(first + LANES, cohort.count) - index, m.neuron_edges[tile + 1] - neuron)
         block.state = cohort.state + i64(first) * cohort.states
         block.constants = cohort.constants + first // LANES * cohort.constants_stride
-        block.inputs, block.low, block.high = scratch + (BLOCK_FLOATS + LANES), index - first, index - first + count
-        if steps or cohort.lag:
-            update_block(m, launch, cohort, block, first, now, steps, turn, logged)
+        block.low, block.high, taken = index - first, index - first + count, 0
+        while steps or cohort.lag:
+            some, block.inputs = min(steps - taken, QUAD - (now + taken) % QUAD), scratch + (BLOCK_FLOATS + LANES)
+            update_block(m, launch, cohort, block, first, now + taken, some, turn, logged)
+            taken += some
+            if taken == steps:
+                break
         neuron += count

@@ -3,6 +3,7 @@
 Translated modules take `NAMES` as their globals.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -43,10 +44,10 @@ def _external(name: str) -> Callable[..., Any]:
     return build
 
 
-def _prefetch(builder: Any, result: Any, place: Any) -> Any:
-    reading, into_all_caches, data = map(ir.IntType(32), (0, 3, 1))
+def _prefetch(locality: int, builder: Any, result: Any, place: Any) -> Any:
+    reading, how_near, data = map(ir.IntType(32), (0, locality, 1))
     byte = builder.bitcast(place, BYTE.as_pointer())
-    _external("llvm.prefetch.p0")(builder, ir.VoidType(), byte, reading, into_all_caches, data)
+    _external("llvm.prefetch.p0")(builder, ir.VoidType(), byte, reading, how_near, data)
     return result(0)
 
 
@@ -75,7 +76,9 @@ def _call(builder: Any, result: Any, address: Any, record: Any) -> Any:
 def _add_type(name: str, kind: Any) -> None:
     def local(context: Any, length: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return cgutils.alloca_once(builder, context.get_value_type(kind), size=length.literal_value)
+            array = cgutils.alloca_once(builder, context.get_value_type(kind), size=length.literal_value)
+            array.align = 64
+            return array
 
         return types.CPointer(kind)(length), generate
 
@@ -99,7 +102,8 @@ _define("atomic_add", 2, lambda p, x: x, lambda builder, _, p, x: builder.atomic
 _define("address_of", 1, lambda p: types.int64, lambda builder, result, p: builder.ptrtoint(p, result))
 _define("tally", 2, lambda p, x: x, _tally)
 _define("load_acquire", 1, lambda p: types.int64, lambda builder, _, p: builder.load_atomic(p, "acquire", 8))
-_define("prefetch", 1, lambda p: types.int64, _prefetch)
+_define("prefetch", 1, lambda p: types.int64, functools.partial(_prefetch, 3))
+_define("prefetch_far", 1, lambda p: types.int64, functools.partial(_prefetch, 1))
 _define("clock", 0, lambda: types.int64, _external("llvm.readcyclecounter"))
 _define("give_way", 0, lambda: types.int32, _external("sched_yield"))
 _define("call", 2, lambda address, record: types.int64, _call)

@@ -184,6 +184,7 @@ named = Builtin("named")  # (array, names): see `Names`
 
 # For the CPU's threads alone.
 prefetch = Builtin("prefetch", (None,), I64)  # asks for the first element of an array, valid or not
+prefetch_far = Builtin("prefetch_far", (None,), I64)  # the same, but it leaves the first cache alone
 clock = Builtin("clock", (), I64)
 give_way = Builtin("give_way", (), I32)
 load_acquire = Builtin("load_acquire", (None,), I64)

@@ -143,7 +143,7 @@ class _Function(Evaluator):
 
     def emit(self, py: str, c: str) -> None:
         self.py.append("    " * self.depth + py)
-        self.c.append("  " * self.depth + c)
+        self.c += ["  " * self.depth + c] * bool(c)
 
     @contextmanager
     def block(self, py: str, c: str) -> Iterator[None]:
@@ -296,9 +296,12 @@ class _Function(Evaluator):
             raise Unsupported("range() goes upwards in compiled code, by a constant step")
         # Loops of a known length are unrolled, so that the arrays which they index stay in registers.
         unroll, i = '_Pragma("unroll") ' * all(isinstance(bound, Static) for bound in bounds), f"at{len(self.py)}"
-        py = f"for {i} in range({a.py}, {b.py}{f', {by.py}' * (len(bounds) == 3)})"
-        with self.loop(py, f"{unroll}for (i64 {i} = {a.c}, {i}end = {b.c}; {i} < {i}end; {i} += {by.c})"):
+        # LLVM peels the first turn off numba's range(), which leaves vectors misaligned and a scalar remainder.
+        self.emit(f"{i}, {i}end = {a.py}, {b.py}", "")
+        c = f"{unroll}for (i64 {i} = {a.c}, {i}end = {b.c}; {i} < {i}end; {i} += {by.c})"
+        with self.loop(f"while {i} < {i}end", c):
             self.assign(node.target, Code(I64, i, i))
+            self.emit(f"{i} += {by.py}", "")
             self.statements(node.body)
 
     def unroll(self, node: ast.For) -> None:
