@@ -46,7 +46,8 @@ class Cpu(Device):
         """At the start of a cache line. NumPy aligns to 16 bytes, so that every vector would straddle two."""
         size = math.prod(shape) * dtype.itemsize
         memory = make(size + CACHE_LINE, np.uint8)
-        return np.frombuffer(memory.data[-memory.ctypes.data % CACHE_LINE :][:size], dtype).reshape(shape)
+        # Not a view of an array, so that its own views keep it alive, and with it the count of its bytes.
+        return np.frombuffer(memory.data[-memory.ctypes.data % CACHE_LINE :][:size], np.dtype((dtype, shape[1:])))
 
     def _write(self, buffer: Buffer, values: NDArray[Any]) -> None:
         buffer[...] = values

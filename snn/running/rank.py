@@ -103,17 +103,8 @@ class Rank:
         plan, share = self.blueprint, self.share
         plan.longest_stretch = min(plan.longest_stretch, *self.world.allgather(longest_stretch(recordings)))
         plan.interval = plan.interval and min(plan.interval, plan.longest_stretch)
-        if not are_new or not share:
-            return
-        share.probes = Probes(self.device, recordings, share.neurons, plan.longest_stretch)
-        share.stepper.machine["probes"] = self.device.address(share.probes.records)
-        share.refresh()
-        is_logged = share.stepper.read("is_logged")
-        for recording in recordings:
-            if not recording.is_trace:
-                part = self.layout.parts[recording.population]
-                is_logged[part.first_neuron + within(recording.indices, part.share)[1]] = 1
-        self.device.write(share.stepper.buffers["is_logged"], is_logged)
+        if are_new and share:
+            share.watch(recordings, plan.longest_stretch)
 
     def close(self) -> None:
         self.exchange.close()
