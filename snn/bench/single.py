@@ -95,7 +95,7 @@ def nest(setting: Setting) -> Iterator[Row]:
     need(find_spec("nest"), "NEST")
     need(setting.cores >= 2, "two cores")
     for label, trial, speed, build in (
-        ("balanced, scale 1", _on_two_cores(setting.trial("balanced", 1, 50, 200)), 30, at_least(5)),
+        ("balanced, scale 1", _on_two_cores(setting.trial("balanced", 1, 200, 1000)), 30, at_least(5)),
         ("plastic balanced, scale 1", _plastic_on_cpu(setting), 3, None),
         ("aeif_cond_alpha, 10,000 neurons", _on_two_cores(setting.trial("adaptive", 1, 50, 100)), 3, None),
     ):

@@ -10,7 +10,7 @@ from snn.backends.numba_code import compiled
 from snn.connectivity.layout import Layout
 from snn.connectivity.synapses import DERIVED, STORED
 from snn.engine.strategy import Strategy
-from snn.kernels.cuda_source import Variant, run_source
+from snn.kernels.cuda_source import WARP, Variant, run_source
 from snn.kernels.learn import learn
 from snn.kernels.run import run
 from snn.kernels.update import model_loop, scratch_floats
@@ -72,7 +72,7 @@ class CudaLauncher:
             STORED in storages, DERIVED in storages, has_shapes, layout.is_plastic,
         )  # fmt: skip
         self._kernel = device.compile(run_source(variant), "run", cooperative=True)
-        cells = strategy.near_slots * strategy.tile_cells if strategy.kernel == "tile" else 0
+        cells = max(WARP, strategy.near_slots * strategy.tile_cells) if strategy.kernel == "tile" else 0
         self._shared = cells * layout.widths.cell.dtype.itemsize
 
     def describe(self, model: type[Neuron], cohort: Any) -> None:

@@ -14,7 +14,7 @@ from snn.connectivity.images import Images, resolve
 from snn.connectivity.layout import Layout
 from snn.connectivity.reading import FOUND, find_synapses, in_order
 from snn.connectivity.rows import Rows
-from snn.description.network import SPIKES, Network
+from snn.description.network import SPIKES, Network, Recording
 from snn.description.nodes import Nodes, Population, among, as_array, within
 from snn.engine.drives import Drives, has_shapes
 from snn.engine.generators import Generators
@@ -50,7 +50,6 @@ class Share:
 
         self.neurons = {p: Neurons(device, part, network.seed, network.dt) for p, part in layout.parts.items()}
         self.drives = Drives(device, host, network, layout, generators.histories)
-        self.probes = Probes(device, network._recordings, self.neurons, stretch)
         self.rows = Rows(device, keeper, layout)
         if strategy.kernel == "queue":
             self.rows.sort_by_delay()
@@ -59,20 +58,23 @@ class Share:
             self.rows, level, strategy.cell_edges if strategy.kernel == "tile" else None, strategy.long_rows
         )
         self._families = device.upload(self.rows.families)
-        self.stepper = Stepper(self.rows, self.images, strategy, self._launcher, is_sent | self._is_heard(network))
-        self.stepper.machine["probes"] = device.address(self.probes.records)
-        self.refresh()
+        self.stepper = Stepper(self.rows, self.images, strategy, self._launcher)
+        # Neurons with a history are logged too, since the log then bounds how much that grows in a launch.
+        self._is_logged = is_sent.astype(np.uint8)
+        for remembered in layout.remembered:
+            self._is_logged[remembered.first_neuron :][: len(remembered.share)] = 1
+        self.watch(network._recordings, stretch)
         device.trim()
 
-    def _is_heard(self, network: Network) -> NDArray[np.bool_]:
-        """Marks the recorded neurons, and those whose history grows: the log then bounds that."""
-        marks = np.zeros(self.layout.neurons, bool)
-        for remembered in self.layout.remembered:
-            marks[remembered.first_neuron :][: len(remembered.share)] = True
-        for recording in network._recordings:
+    def watch(self, recordings: list[Recording], stretch: int) -> None:
+        """Samples for these recordings alone from now on, and logs their spikes too."""
+        self.probes = Probes(self.device, recordings, self.neurons, stretch)
+        self.stepper.machine["probes"] = self.device.address(self.probes.records)
+        for recording in recordings:
             if recording.variable == SPIKES and (part := self.layout.parts.get(recording.population)):
-                marks[part.first_neuron + within(recording.indices, part.share)[1]] = True
-        return marks
+                self._is_logged[part.first_neuron + within(recording.indices, part.share)[1]] = 1
+        self.device.write(self.stepper.buffers["is_logged"], self._is_logged)
+        self.refresh()
 
     def refresh(self) -> None:
         """Points the step loop at the current parameters."""

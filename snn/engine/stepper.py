@@ -37,9 +37,7 @@ def log_sizes(neurons: int, epoch: int) -> tuple[int, int]:
 
 
 class Stepper:
-    def __init__(
-        self, rows: Rows, images: Images, strategy: Strategy, launcher: Launcher, is_logged: NDArray[np.bool_]
-    ) -> None:
+    def __init__(self, rows: Rows, images: Images, strategy: Strategy, launcher: Launcher) -> None:
         device, layout = rows.device, rows.layout
         self.device, self.images, self.launcher, self.queues = device, images, launcher, strategy.kernel == "queue"
         self.now, self.settled, self.slots = 0, True, strategy.slots
@@ -50,7 +48,7 @@ class Stepper:
         counts = [len(part.share) for part in layout.parts.values()]
         self.buffers: dict[str, Buffer] = {
             "cohort_of": device.upload(np.repeat(np.arange(len(counts), dtype=np.int32), counts)),
-            "is_logged": device.upload(is_logged.astype(np.uint8)),
+            "is_logged": device.zeros(layout.neurons, np.uint8),
             "spike_counts": device.zeros(layout.neurons, np.int64),
             "totals": device.zeros(1 + len(counts), np.uint64),
             "neuron_edges": device.upload(strategy.neuron_edges),

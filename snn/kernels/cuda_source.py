@@ -16,6 +16,7 @@ from snn.portable.translate import Program
 KERNELS = ("tile", "ring", "queue")
 POOL_BYTES = 6 * 1024
 SEGMENT_BYTES = 32
+WARP = 32  # the tile kernel needs at least a cell in shared memory for each of these threads
 
 CALLED = (
     synapses.cell_of, synapses.delay_of, synapses.derived_weight, synapses.in_units,
@@ -62,7 +63,7 @@ def run_source(variant: Variant) -> str:
         )
     constants = {name.upper(): number for number, name in enumerate(KERNELS)} | {
         "STRATEGY": KERNELS.index(variant.kernel), "BLOCK": variant.block, "SEGMENTS": variant.block // 2,
-        "POOL_BYTES": POOL_BYTES, "LANES": LANES, "RESIDENT": variant.resident, "MODELS": len(models),
+        "POOL_BYTES": POOL_BYTES, "WARP": WARP, "LANES": LANES, "RESIDENT": variant.resident, "MODELS": len(models),
         "SPILLS": variant.spills, "LEADING_THRESHOLDS": LEADING_THRESHOLDS,
         "MOST_VALUES": max(len(layout.names) for layout in layouts),
         "CONSTANT": synapses.CONSTANT, "STORED": synapses.STORED, "DERIVED": synapses.DERIVED,

@@ -69,12 +69,13 @@ PORTABLE void deliver_segment(Machine* m, const Near& near, const Clock& clock, 
       const u32 cell = cell_field(s, words.values[k]), ahead = soonest + (ONE_DELAY ? 0 : delay_field(s, words.values[k]));
       const Cell amount = STORAGE == CONSTANT ? constant : in_units(weights.values[k], scale) * times;
       const bool wanted = i + k < length;  // unsigned, so it is false before the start too
-      const bool is_far = STRATEGY != TILE || (SPILLS && !ONE_DELAY && ahead >= m->near_slots);
-      if (STRATEGY == TILE) {  // to add nothing takes fewer instructions than to branch
+      const bool is_near = STRATEGY == TILE && wanted && (!SPILLS || ONE_DELAY || ahead < m->near_slots);
+      // To add nothing, each lane to a cell of its own, is quicker than to branch. Not so with 64 bits, which take a loop.
+      if (is_near || (STRATEGY == TILE && sizeof(Cell) == 4)) {
         const u32 place = near.place(m, wrapped(clock.near_slot + ahead, m->near_slots), cell);
-        atomic_add(near.shared + (wanted && !is_far ? place : 0), wanted && !is_far ? amount : (Cell)0);
+        atomic_add(near.shared + (is_near ? place : threadIdx.x % WARP), is_near ? amount : (Cell)0);
       }
-      if (wanted && is_far) atomic_add(far_cell(m, wrapped(clock.far_slot + ahead, m->slots), cell), amount);
+      if (wanted && !is_near) atomic_add(far_cell(m, wrapped(clock.far_slot + ahead, m->slots), cell), amount);
     }
   }
 }

@@ -12,9 +12,7 @@ from snn.comm.stand_in import StandIn, heard_ids
 from snn.comm.world import World
 from snn.connectivity.rows import compile_construction
 from snn.description.network import Network, Recording
-from snn.description.nodes import within
 from snn.engine.generators import Generators
-from snn.engine.probes import Probes
 from snn.engine.share import Share
 from snn.engine.strategy import Gpu
 from snn.planning.blueprint import Blueprint

@@ -12,7 +12,7 @@ from snn.backends.choice import BACKENDS
 from snn.bench.setting import Setting
 from snn.bench.suite import CASES, claim, plot_path, run_cases
 from snn.bench.trial import run_python
-from snn.cli import networks
+from snn.cli import options
 from snn.cli.commands.info import describe, hardware, software
 from snn.comm.launch import may_have_company
 from snn.comm.world import World
@@ -32,10 +32,10 @@ def bench(
     ] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="The JSON report; bench-DATE.json.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an existing report.")] = False,
-    backend: Annotated[str, typer.Option(help="auto, cuda or cpu.")] = "auto",
+    backend: options.Backend = "auto",
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="The multi-area model's data.")] = None,
     size: Annotated[float, typer.Option(help="Below 1, shrinks networks and times to try the cases out.")] = 1.0,
-    as_json: networks.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Measure speed and memory on this machine, each in a fresh process, and write a report."""
     names = list(dict.fromkeys(one_of(name, CASES, "case") for name in cases or CASES))
