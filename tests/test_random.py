@@ -1,11 +1,16 @@
 """The generator and the tables behind every draw."""
 
+import dataclasses
+
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import snn
 from snn.backends.choice import choose_device
 from snn.backends.cpu import Cpu
+from snn.description.distributions import from_scipy
 from snn.description.streams import uniforms
 from snn.description.tables import delay_table, poisson_table, quantile_table
 from snn.portable.language import Array, f32, i64, u32, u64
@@ -58,3 +63,12 @@ def test_the_radix_sort_sorts():
         keys = random.integers(2**63, size=200_001, dtype=np.uint64) & np.uint64(mask)
         keys[::7] = 2**64 - 1
         assert np.array_equal(Cpu(threads).sort(keys.copy()), np.sort(keys))
+
+
+@given(st.floats(-1e3, 1e3), st.floats(1e-3, 1e3), st.floats(-20, 3))
+def test_the_normal_has_scipys_very_values(mean, std, low):
+    ours = snn.normal(mean, std, low=mean + low * std)
+    theirs = dataclasses.replace(from_scipy(stats.norm(mean, std), "weight"), low=ours.low)
+    probabilities, values = [0, 2.0**-33, *np.linspace(0.001, 1, 50)], mean + std * np.linspace(-9, 9, 50)
+    assert np.array_equal(ours.quantiles(probabilities), theirs.quantiles(probabilities))
+    assert np.array_equal(ours.cumulative(values), theirs.cumulative(values))

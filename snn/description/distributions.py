@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy  # which imports each of its parts on first use
 from numpy.typing import ArrayLike, NDArray
 
 from snn.errors import InputError, real
@@ -79,16 +80,36 @@ def _reach(law: Distribution) -> tuple[float, float]:
     return float(least), float(greatest)
 
 
-def _make(name: str, shown: dict[str, float], low: Any, high: Any, family: str, **arguments: float) -> Distribution:
-    from scipy import stats  # slow to import, and many networks draw nothing
+class _Normal:
+    """The very values of `scipy.stats.norm`, for scripts that need no other law: scipy.stats takes 0.5 s to import."""
 
+    name = "norm"
+
+    @staticmethod
+    def cdf(values: Any, loc: float, scale: float) -> Any:
+        return scipy.special.ndtr(np.subtract(values, loc) / scale)
+
+    @staticmethod
+    def sf(values: Any, loc: float, scale: float) -> Any:
+        return scipy.special.ndtr(np.subtract(loc, values) / scale)
+
+    @staticmethod
+    def ppf(probabilities: Any, loc: float, scale: float) -> Any:
+        return loc + scipy.special.ndtri(probabilities) * scale
+
+    @staticmethod
+    def isf(probabilities: Any, loc: float, scale: float) -> Any:
+        return loc - scipy.special.ndtri(probabilities) * scale
+
+
+def _make(name: str, shown: dict[str, float], low: Any, high: Any, family: Any, **arguments: float) -> Distribution:
     bounds = {
         key: real(value, f"{name}: {key}")
         for key, value, free in (("low", low, -math.inf), ("high", high, math.inf))
         if value is not None and value != free
     }
     label = f"{name}({', '.join(f'{key}={value!r}' for key, value in (shown | bounds).items())})"
-    law = Distribution(getattr(stats, family), tuple(arguments.items()), label, **bounds)
+    law = Distribution(family, tuple(arguments.items()), label, **bounds)
     _cut(law)
     return law
 
@@ -102,7 +123,7 @@ def normal(
         if (low is not None and mean < low) or (high is not None and mean > high):
             raise InputError(f"normal({mean}, 0) has no values between low and high. Widen the bounds.")
         return mean
-    return _make("normal", {"mean": mean, "std": std}, low, high, "norm", loc=mean, scale=std)
+    return _make("normal", {"mean": mean, "std": std}, low, high, _Normal, loc=mean, scale=std)
 
 
 def lognormal(
@@ -112,26 +133,26 @@ def lognormal(
     mean, std = real(mean, "lognormal: mean"), real(std, "lognormal: std", above=0)
     if abs(mean) > 80:
         raise InputError(f"lognormal: mean {mean:g} is out of range. It is the mean of the logarithm.")
-    return _make("lognormal", {"mean": mean, "std": std}, low, high, "lognorm", s=std, scale=math.exp(mean))
+    return _make("lognormal", {"mean": mean, "std": std}, low, high, scipy.stats.lognorm, s=std, scale=math.exp(mean))
 
 
 def uniform(low: float = 0.0, high: float = 1.0) -> Distribution:
     """A uniform distribution between `low` and `high`."""
     low = real(low, "uniform: low")
     high = real(high, "uniform: high", above=low)
-    return _make("uniform", {}, low, high, "uniform", loc=low, scale=high - low)
+    return _make("uniform", {}, low, high, scipy.stats.uniform, loc=low, scale=high - low)
 
 
 def exponential(scale: float = 1.0, *, low: float | None = None, high: float | None = None) -> Distribution:
     """An exponential distribution with mean `scale`, truncated to [low, high]."""
     scale = real(scale, "exponential: scale", above=0)
-    return _make("exponential", {"scale": scale}, low, high, "expon", scale=scale)
+    return _make("exponential", {"scale": scale}, low, high, scipy.stats.expon, scale=scale)
 
 
 def gamma(shape: float, scale: float = 1.0, *, low: float | None = None, high: float | None = None) -> Distribution:
     """A gamma distribution with mean `shape * scale`, truncated to [low, high]."""
     shape, scale = real(shape, "gamma: shape", above=0), real(scale, "gamma: scale", above=0)
-    return _make("gamma", {"shape": shape, "scale": scale}, low, high, "gamma", a=shape, scale=scale)
+    return _make("gamma", {"shape": shape, "scale": scale}, low, high, scipy.stats.gamma, a=shape, scale=scale)
 
 
 def from_scipy(frozen: Any, what: str) -> Distribution:
