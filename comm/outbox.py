@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from snn.backends.device import Device
 from snn.comm.routes import Offer, Routes, neighbours_of
 from snn.connectivity.layout import Layout
-from snn.connectivity.replay import is_drawn, replay_cost, used_sources
+from snn.connectivity.pieces import is_drawn
+from snn.connectivity.replay import replay_cost, used_sources
 from snn.description.nodes import overlap
 from snn.packets import ID_SHIFT, NO_PACKETS, Packets
 from snn.portable.language import Array, Record, i64, u8, u64

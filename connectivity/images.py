@@ -75,8 +75,7 @@ class Images:
     def __init__(self, rows: Rows, level: int, edges: NDArray[np.uint32] | None, cut_images: bool) -> None:
         device, keeper, layout = rows.device, rows.keeper, rows.layout
         self.device, self.keeper, self.level = device, keeper, level
-        starts = rows.starts
-        del rows.starts
+        starts = rows.take_starts()
         self.local_starts = self._local_starts(rows, starts)
         self.cuts = device.empty(0, np.uint32)
         cut_images = cut_images and level == 3 and edges is not None and layout.local_rows < layout.rows < 2**30

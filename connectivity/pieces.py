@@ -40,6 +40,11 @@ class Chunk:
         return sum(len(slots.span) for _, slots in self.pieces)
 
 
+def is_drawn(projection: Projection) -> bool:
+    """Whether chance decides which of the sources that it names are used."""
+    return projection.rule.pattern not in (Pattern.PAIRED, Pattern.EVERY_SOURCE)
+
+
 @functools.lru_cache(maxsize=1024)
 def _even_side(indices: range) -> Any:
     return Side.new(start=indices.start, step=indices.step, count=len(indices))
@@ -113,7 +118,7 @@ class Drawer:
             return Side.new(listed=address(indices[needed.start : needed.stop]) - 8 * needed.start, count=len(indices))
 
         items, avoid = len(slots.bounds) - 1, ends.recurrent and not rule.allow_autapses
-        drawn = rule.pattern not in (Pattern.PAIRED, Pattern.EVERY_SOURCE) and not isinstance(rule, pairwise_bernoulli)
+        drawn = is_drawn(projection) and not isinstance(rule, pairwise_bernoulli)
         partners = len(ends.targets if rule.pattern == Pattern.SOME_TARGETS else ends.sources)
         lanes = self.device.lanes(items, len(slots.span))
         piece = Piece.new(

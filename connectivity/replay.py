@@ -5,16 +5,11 @@ from numpy.typing import NDArray
 
 from snn.backends.device import Device
 from snn.connectivity.layout import Layout
-from snn.connectivity.pieces import Drawer, Frame
+from snn.connectivity.pieces import Drawer, Frame, is_drawn
 from snn.connectivity.place import count_rows
 from snn.description.placement import Spread
 from snn.description.projections import Projection
 from snn.description.rules import Pattern
-
-
-def is_drawn(projection: Projection) -> bool:
-    """Whether chance decides which of the sources that it names are used."""
-    return projection.rule.pattern not in (Pattern.PAIRED, Pattern.EVERY_SOURCE)
 
 
 def replay_cost(projection: Projection, spread: Spread, receivers: NDArray[np.int64]) -> float:

@@ -40,7 +40,7 @@ def compile_construction(device: Device, layout: Layout, by_delay: bool) -> None
 
 
 class Rows:
-    """`starts[r]` is the first synapse of row r. It is built in the memory of `keeper`: the device, or the host."""
+    """The table of where each row starts is built in the memory of `keeper`: the device, or the host."""
 
     def __init__(self, device: Device, keeper: Device, layout: Layout) -> None:
         self.device, self.keeper, self.layout = device, keeper, layout
@@ -65,7 +65,7 @@ class Rows:
             delay_mask=2**layout.delay_bits - 1, least_delay=layout.least_delay,
         )  # fmt: skip
         self._fill(table)
-        self.starts = table[:-1]
+        self._starts = table[:-1]
         # Where each family's synapses are.
         self.spans = [range(int(table[f.first_row]), int(table[f.first_row + len(f.sources)])) for f in layout.families]
         del self._drawer, self._counted
@@ -185,11 +185,16 @@ class Rows:
         order = self.device.xp.argsort(keys, kind="stable")
         return keys[order], self.device.upload(np.concatenate(given, dtype=np.float32))[order]
 
+    def take_starts(self) -> Buffer:
+        """The first synapse of each row, and the end of the last. The taker may free it, so it is given once."""
+        starts, self._starts = self._starts, None
+        return starts
+
     def sort_by_delay(self) -> None:
         """Reorders every row for the queue kernel, with the delay in the high bits of its words."""
         device, layout = self.device, self.layout
         for first in range(0, layout.rows, device.chunk):
-            starts = self.keeper.download(self.starts[first : first + device.chunk + 1])
+            starts = self.keeper.download(self._starts[first : first + device.chunk + 1])
             stored_stop = len(self.weights) - PADDING
             marks = np.arange(starts[0], stored_stop, max(1, device.chunk // 4))
             marks = np.concatenate([marks, np.arange(max(starts[0], stored_stop), starts[-1], device.chunk)])

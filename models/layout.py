@@ -11,7 +11,7 @@ import numpy as np
 from snn.errors import InputError, suggest
 from snn.memo import memo
 from snn.models.model import Neuron
-from snn.portable.language import Array, Part, Slot, Unsupported, Widths, f32, i32, named
+from snn.portable.language import Alias, Array, Slot, Unsupported, Widths, f32, i32, named
 from snn.portable.source import is_foreign
 from snn.portable.translate import Program
 
@@ -22,7 +22,7 @@ NEGLIGIBLE = 2.0**-60
 NOT_FINITE, TOO_MANY, UNFINISHED = -1, 2**30, -2
 
 
-class Layout:
+class ModelLayout:
     """The array holds the state, then the constants, then the ports, then the generators' current.
 
     `receive` and `step` are portable functions of it. So is `attempt`, which has no loop and therefore
@@ -129,11 +129,11 @@ class Layout:
 class _Scope:
     """What `self` means in the compiled methods of a model, or of one of its channels."""
 
-    def __init__(self, layout: Layout, owner: Any, prefix: str) -> None:
+    def __init__(self, layout: ModelLayout, owner: Any, prefix: str) -> None:
         self.layout, self.owner, self.prefix = layout, owner, prefix
         self.bindings = vars(owner) if prefix else {name: name for name in layout.names}
         channels = () if prefix else layout.model.channels
-        self.channels = tuple(Part(_Scope(layout, channel, f"{number}.")) for number, channel in enumerate(channels))
+        self.channels = tuple(Alias(_Scope(layout, channel, f"{number}.")) for number, channel in enumerate(channels))
 
     def __iter__(self) -> Iterator[str]:
         derived = (name.removeprefix(self.prefix) for name in self.layout.known if name.startswith(self.prefix))
@@ -162,7 +162,7 @@ class _Scope:
         raise Unsupported(f"the model has no {name!r}. {suggest(name, self)}")
 
 
-def _entries(layout: Layout) -> tuple[Any, Any, Any]:
+def _entries(layout: ModelLayout) -> tuple[Any, Any, Any]:
     model, scope, states = layout.model, layout.scope, tuple(range(len(layout.states)))
 
     def receive_input(values: Array[f32]) -> None:
@@ -191,5 +191,5 @@ def _entries(layout: Layout) -> tuple[Any, Any, Any]:
 
 
 @memo
-def layout_of(model: type[Neuron]) -> Layout:
-    return Layout(model)
+def layout_of(model: type[Neuron]) -> ModelLayout:
+    return ModelLayout(model)

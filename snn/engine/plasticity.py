@@ -12,12 +12,12 @@ from snn.description.nodes import Population
 from snn.engine.neurons import Neurons
 from snn.errors import SnnError
 from snn.kernels.learning import FORGOTTEN, MODELS, VALUES, names_of
-from snn.kernels.records import PostSpike, RowState, Rule
+from snn.kernels.records import PostSpike, RowState, SynapseRule
 
 MOST_HISTORY = 2**31 - 1
 
 
-class Plasticity:
+class PlasticState:
     """`copies` is how many copies of the rows' state the step loop keeps.
 
     Weights change only when a presynaptic spike passes, exactly as in NEST, so a target's spike is kept
@@ -31,7 +31,7 @@ class Plasticity:
         self.first_rows = np.cumsum([0, *(len(family.sources) for family in self.families)]).tolist()
         self._buffers: dict[str, Buffer] = {}
         self._values = [device.upload(self._values_of(family)) for family in self.families]
-        self._rules = Rule.table([self._rule(number) for number in range(len(self.families))])
+        self._rules = SynapseRule.table([self._rule(number) for number in range(len(self.families))])
         self._keep("rules", device.upload(self._rules))
         self._keep("row_states", device.zeros(copies * self.first_rows[-1], RowState))
         machine["plastic_rows"] = self.first_rows[-1]
@@ -55,7 +55,7 @@ class Plasticity:
     def _rule(self, number: int) -> Any:
         family, model = self.families[number], self._model(self.families[number])
         fading = model.fading if model.learns else 1.0
-        return Rule.new(
+        return SynapseRule.new(
             values=self.device.address(self._values[number]), first_row=self.first_rows[number],
             model=MODELS.index(type(model)), learns=model.learns, fading=fading,
             memory=min(math.ceil(FORGOTTEN / fading), 2**60), limit=family.strongest,

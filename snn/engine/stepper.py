@@ -13,7 +13,7 @@ from snn.connectivity.rows import Rows
 from snn.connectivity.synapses import Event
 from snn.description.nodes import Population
 from snn.engine.launchers import Launcher
-from snn.engine.plasticity import Plasticity
+from snn.engine.plasticity import PlasticState
 from snn.engine.strategy import Strategy, events_a_step
 from snn.errors import SnnError
 from snn.kernels.records import Launch, Machine, Report
@@ -70,7 +70,7 @@ class Stepper:
         )  # fmt: skip
         launcher.adopt(self.machine)
         copies = strategy.tiles if strategy.kernel == "tile" else 1
-        self.plasticity = Plasticity(device, layout, copies, self.machine) if layout.is_plastic else None
+        self.plasticity = PlasticState(device, layout, copies, self.machine) if layout.is_plastic else None
         self._inbox, self._inbox_address = device.empty(0, Event), 0
         self._launch = Launch.new()
         self._turn = self._queued = 0

@@ -36,7 +36,7 @@ PORTABLE void learn(Machine* m, Tables* tables, const Clock& clock, Event* event
     for (u32 place = 0; member == 0 && place < staged; place++) {
       if (lessons[place].team != team) continue;
       Event* event = &events[lessons[place].event];
-      Rule* rule = &m->rules[tables->families[event->family].rule];
+      SynapseRule* rule = &m->rules[tables->families[event->family].rule];
       const auto passed = pass_row(rule, &m->row_states[rule->first_row + event->key], step_of(event, now), event->multiplicity);
       lessons[place].previous = passed.item0, lessons[place].trace = passed.item1, lessons[place].factor = passed.item2;
     }

@@ -19,7 +19,7 @@ from snn.kernels.learning import (
     pass_row,
     step_of,
 )
-from snn.kernels.records import Machine, Rule
+from snn.kernels.records import Machine, SynapseRule
 from snn.portable.language import Array, Cell, Record, f32, i32, i64, local, u32
 
 BATCH = 512
@@ -34,7 +34,7 @@ class Lesson(Record):
     now: i64
 
 
-def change_all(rule: Rule, method: i32, weights: Array[f32], traces: Array[f32], count: i64) -> None:
+def change_all(rule: SynapseRule, method: i32, weights: Array[f32], traces: Array[f32], count: i64) -> None:
     """With a loop for each model, so that each vectorises."""
     values = local(f32, VALUES)
     for k in range(VALUES):
@@ -45,8 +45,8 @@ def change_all(rule: Rule, method: i32, weights: Array[f32], traces: Array[f32],
 
 
 def potentiate_all(
-    m: Machine, rule: Rule, first: i64, waiting: Array[i32], spikes: Array[i32], count: i64, step: i64, previous: i64,
-    trace: f32,
+    m: Machine, rule: SynapseRule, first: i64, waiting: Array[i32], spikes: Array[i32], count: i64, step: i64,
+    previous: i64, trace: f32,
 ) -> None:  # fmt: skip
     """In rounds: each synapse `first + waiting[k]` pairs with its target's next spike, beginning with `spikes[k]`."""
     weights, traces, done = local(f32, BATCH), local(f32, BATCH), local(u32, BATCH)
@@ -70,7 +70,7 @@ def potentiate_all(
 
 
 def transmit_all(
-    m: Machine, family: Family, rule: Rule, first: i64, count: i64, step: i64, multiplicity: u32, previous: i64,
+    m: Machine, family: Family, rule: SynapseRule, first: i64, count: i64, step: i64, multiplicity: u32, previous: i64,
     trace: f32, totals: Array[Cell],
 ) -> None:  # fmt: skip
     """What `transmit` does for each of a batch of learning synapses, with the arithmetic in loops that vectorise."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from snn.connectivity.synapses import Event, Family, cell_of, delay_of, in_units
-from snn.kernels.records import Cohort, Machine, RowState, Rule
+from snn.kernels.records import Cohort, Machine, RowState, SynapseRule
 from snn.memo import memo
 from snn.models.layout import NEGLIGIBLE
 from snn.models.plastic import Plastic
@@ -74,7 +74,7 @@ def step_of(event: Event, now: i64) -> i64:
     return now + i32(event.step - u32(now))
 
 
-def pass_row(rule: Rule, row: RowState, step: i64, multiplicity: u32) -> tuple[i64, f32, f32]:
+def pass_row(rule: SynapseRule, row: RowState, step: i64, multiplicity: u32) -> tuple[i64, f32, f32]:
     """Takes a spike through its row's state. Gives the last one's step and trace, and a factor on the weights."""
     values = local(f32, VALUES)
     for k in range(VALUES):
@@ -94,7 +94,7 @@ def faded(trace: f32, elapsed: f32, fading: f32) -> f32:
     return flushed(trace * exp(-elapsed * fading))
 
 
-def changed(rule: Rule, method: i32, weight: f32, trace: f32) -> f32:
+def changed(rule: SynapseRule, method: i32, weight: f32, trace: f32) -> f32:
     return flushed(apply(rule.model, method, rule.values, weight, trace))
 
 
@@ -110,7 +110,7 @@ def look_back(m: Machine, cell: u32, since: i64, arrival: i64, trace: f32) -> tu
     return oldest if trace > 0 and since < arrival else -1, before if before >= 0 else at
 
 
-def pairs(m: Machine, rule: Rule, at: i32, since: i64, arrival: i64) -> bool:
+def pairs(m: Machine, rule: SynapseRule, at: i32, since: i64, arrival: i64) -> bool:
     """Whether the target's spike `at`, which is after `since`, potentiates the synapse."""
     return at >= 0 and m.history[at].step <= min(arrival, since + rule.memory)
 
@@ -121,7 +121,7 @@ def amount_of(family: Family, total: Cell, multiplicity: u32) -> Cell:
 
 
 def transmit(
-    m: Machine, family: Family, rule: Rule, index: i64, step: i64, multiplicity: u32, previous: i64, trace: f32,
+    m: Machine, family: Family, rule: SynapseRule, index: i64, step: i64, multiplicity: u32, previous: i64, trace: f32,
     factor: f32,
 ) -> Cell:  # fmt: skip
     """Updates one synapse for a spike, as NEST does, and gives what it adds to its cell. A GPU thread calls this."""

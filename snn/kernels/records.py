@@ -107,7 +107,7 @@ class Probe(Record):
     variable: i32
 
 
-class Rule(Record):
+class SynapseRule(Record):
     """The synapse model of a plastic family."""
 
     values: Array[f32]  # see snn.kernels.learning.RuleNames
@@ -191,7 +191,7 @@ class Machine(Record):
     large: Array[u32]  # beside them, the multiplicities that do not fit
     log_limit: i64  # up to which another epoch cannot overflow the log
     report: Array[Report]
-    rules: Array[Rule]
+    rules: Array[SynapseRule]
     row_states: Array[RowState]  # on the CPU, `plastic_rows` for each tile
     plastic_rows: i64
     history: Array[PostSpike]  # the host keeps room for as many as the log can take

@@ -25,7 +25,7 @@ from snn.kernels.records import (
     Tables,
 )
 from snn.kernels.shapes import shaped_output
-from snn.models.layout import UNFINISHED, Layout
+from snn.models.layout import UNFINISHED, ModelLayout
 from snn.portable.language import (
     Array,
     Record,
@@ -64,7 +64,7 @@ def scratch_floats(ports: int) -> int:
 
 
 @functools.cache
-def model_loop(layout: Layout) -> Callable[[Block], None]:
+def model_loop(layout: ModelLayout) -> Callable[[Block], None]:
     """The only code that is compiled for each model."""
     states, constants, inputs = len(layout.states), len(layout.constants), len(layout.ports) + 1
     receive_input, take_step, lag = layout.receive, layout.attempt, layout.model.lag

@@ -16,7 +16,7 @@ from snn.comm.outbox import cost_of_replay, is_affordable
 from snn.comm.routes import neighbours_of
 from snn.comm.stand_in import heard_ids
 from snn.connectivity.layout import FamilyPlan, Part
-from snn.connectivity.replay import is_drawn
+from snn.connectivity.pieces import is_drawn
 from snn.connectivity.synapses import CONTINUOUS, STORED, Event, Family
 from snn.description.nodes import Population, overlap, positions_within
 from snn.description.projections import Projection

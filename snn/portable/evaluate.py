@@ -39,9 +39,9 @@ from snn.portable.expressions import (
 from snn.portable.language import (
     BOOL,
     F32,
+    Alias,
     Builtin,
     Names,
-    Part,
     Pointer,
     Reference,
     Scalar,
@@ -196,7 +196,7 @@ class Evaluator:
             return self.call(found.fget, [owner])
         if isinstance(found, tuple):
             return Static(
-                tuple(replace(owner, type=Pointer(F32, x.names)) if isinstance(x, Part) else x for x in found)
+                tuple(replace(owner, type=Pointer(F32, x.names)) if isinstance(x, Alias) else x for x in found)
             )
         return Static(_Method(found, owner) if inspect.isfunction(found) else getattr(found, "__wrapped__", found))
 

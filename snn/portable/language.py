@@ -103,7 +103,7 @@ class Names(Protocol):
     def __iter__(self) -> Iterator[str]: ...
 
     def find(self, name: str, writing: bool, after: type | None) -> Any:
-        """A `Slot`, a method, a property, a constant or a tuple of `Part`s. For `super()`, it looks `after` a class."""
+        """A `Slot`, a method, a property, a constant or a tuple of `Alias`. `super()` looks `after` a class."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Part:
+class Alias:
     """The same array under other names."""
 
     names: Names
