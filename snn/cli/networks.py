@@ -7,9 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from snn.description.network import Network
 from snn.errors import InputError, one_of, suggest
@@ -22,8 +20,6 @@ BUILDERS: dict[str, Builder] = {
     "multi-area": networks.multi_area,
 }
 SCRIPT = "snn_user_script"  # the name under which it is imported
-
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
 
 
 def build(model: str, options: Mapping[str, Any]) -> Network:
