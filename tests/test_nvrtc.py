@@ -24,8 +24,8 @@ KERNELS = [
     place.words_from_keys, resolve, read_row, hash_row,
 ]  # fmt: skip
 VARIANTS = {
-    "microcircuit": Variant((EXP,), resident=True, stored=True),
-    "spilling": Variant((EXP,), resident=True, spills=True, stored=True),
+    "microcircuit": Variant((EXP,), block=640, resident=True, stored=True),
+    "spilling": Variant((EXP,), block=768, resident=True, spills=True, stored=True),
     "balanced": Variant((ALPHA,)),
     "multi-area": Variant((EXP,), kernel="queue", derived=True),
     "everything": Variant((EXP, DELTA, PARROT), WIDE, "ring", stored=True, derived=True, shapes=True, plastic=True),
@@ -42,5 +42,6 @@ def test_construction(architecture, widths):
 @pytest.mark.parametrize("name", VARIANTS)
 def test_step_loop(name, architecture):
     used = compile_for(run_source(VARIANTS[name]), architecture)
-    assert 0 < used["registers"] <= 64  # a block of 1024 threads must fit a multiprocessor
-    assert used["shared"] <= (48 * 1024 if VARIANTS[name].plastic else static_shared_bytes(1024))
+    assert 0 < used["registers"] * VARIANTS[name].block <= 1 << 16  # a block must fit a multiprocessor
+    assert used["shared"] <= (48 * 1024 if VARIANTS[name].plastic else static_shared_bytes(VARIANTS[name].block))
+    assert VARIANTS[name].block == 1024 or not used["spills"]

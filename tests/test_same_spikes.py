@@ -247,3 +247,9 @@ def test_the_microcircuit_on_the_tile_kernel(cuda):
 def test_the_kernel_follows_the_gpus_limits(net, gpu, kernel):
     plan = blueprint.Blueprint(net(), 1, Options())
     assert plan.strategy(plan.layout(0), gpu).kernel == kernel
+
+
+@pytest.mark.parametrize(("net", "threads"), [(microcircuit, 640), (balanced, 512), (lambda: balanced(5), 1024)])
+def test_a_block_has_no_more_threads_than_it_has_work_for(net, threads):
+    plan = blueprint.Blueprint(net(), 1, Options())
+    assert strategy.threads_of_a_block(plan.layout(0), plan.strategy(plan.layout(0), Gpu())) == threads

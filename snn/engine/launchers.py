@@ -9,7 +9,7 @@ from snn.backends.cuda import Cuda, by_value
 from snn.backends.numba_code import compiled
 from snn.connectivity.layout import Layout
 from snn.connectivity.synapses import DERIVED, STORED
-from snn.engine.strategy import Strategy
+from snn.engine.strategy import Strategy, threads_of_a_block
 from snn.kernels.cuda_source import WARP, Variant, run_source
 from snn.kernels.learn import learn
 from snn.kernels.run import run
@@ -61,11 +61,10 @@ class CpuLauncher:
 class CudaLauncher:
     def __init__(self, device: Cuda, layout: Layout, strategy: Strategy, has_shapes: bool) -> None:
         self._models = _models(layout)
-        # An adaptive solver needs more registers than each of 1024 threads can have.
-        block = min(device.block, 512 if any(layout_of(model).has_substeps for model in self._models) else 1024)
+        block = min(device.block, threads_of_a_block(layout, strategy))
         self._shape = (strategy.tiles,), (block,)
         self._strategy = strategy
-        resident = bool(np.diff(strategy.neuron_edges).max() <= block)
+        resident = strategy.tile_neurons <= block
         storages = {family.storage for family in layout.families if not family.plastic}
         variant = Variant(
             self._models, layout.widths, strategy.kernel, block, resident, strategy.near_slots < strategy.slots,

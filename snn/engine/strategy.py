@@ -12,10 +12,12 @@ from snn.description.distributions import Distribution
 from snn.errors import InputError
 from snn.kernels.cuda_source import static_shared_bytes
 from snn.kernels.records import LONGEST_EPOCH
+from snn.models.layout import layout_of
 from snn.models.model import Neuron
 
 MOST_EVENTS = 1 << 23  # an epoch is shortened if every neuron firing in every step would make more
 SMALLEST_GPU_TILE = 32
+FEW_EVENTS, USUAL_RATE = 256, 0.005  # in an epoch, if neurons fire this many spikes a ms
 MOST_SPILLED = 0.25  # the share of synapses that the tile kernel may send through global memory
 
 
@@ -43,6 +45,10 @@ class Strategy:
     @property
     def tiles(self) -> int:
         return len(self.neuron_edges) - 1
+
+    @property
+    def tile_neurons(self) -> int:
+        return int(np.diff(self.neuron_edges).max())
 
     @property
     def tile_cells(self) -> int:
@@ -120,3 +126,13 @@ def for_gpu(layout: Layout, gpu: Gpu, kernel: str, launch_steps: int) -> Strateg
         kernel = "queue" if outgrown and spread and not settable else "ring"
     cached_slots = max(1, gpu.cache_bytes // 2 // max(1, layout.cells * cell_bytes))
     return _tiled(layout, tiles, kernel, cached_slots if kernel == "queue" else LONGEST_EPOCH)
+
+
+def threads_of_a_block(layout: Layout, strategy: Strategy) -> int:
+    """On a GPU. With fewer than 1024, each has more registers."""
+    if any(layout_of(part.model).has_substeps for part in layout.parts.values()):
+        return 512  # an adaptive solver needs them
+    if strategy.kernel == "tile" and layout.rows * strategy.epoch * layout.dt * USUAL_RATE <= FEW_EVENTS:
+        # There is little to deliver, so threads without a neuron would only lengthen the epoch.
+        return min((size for size in (512, 640, 768) if size >= strategy.tile_neurons), default=1024)
+    return 1024

@@ -93,7 +93,8 @@ PORTABLE void request_segment(Machine* m, Tables* tables, const Segment& segment
 PORTABLE void deliver_segments(Machine* m, Tables* tables, const Near& near, const Clock& clock, Segment* segments,
                                i32 count) {
   const i32 groups = BLOCK >> m->group_bits, lead = STRATEGY == QUEUE ? 0 : SEGMENTS_AHEAD * groups;
-  for (i32 number = (threadIdx.x >> m->group_bits) - lead; number < count; number += groups) {
+  // A group's first segment is not asked for, since it is loaded at once.
+  for (i32 number = (threadIdx.x >> m->group_bits) - greater(0, lead - groups); number < count; number += groups) {
     if (lead && number + lead < count) request_segment(m, tables, segments[number + lead]);
     if (number < 0) continue;
     const Segment segment = segments[number];
