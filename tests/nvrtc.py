@@ -14,7 +14,8 @@ def compile_for(source, architecture):
     include = next(path for root in nvidia.__path__ for path in Path(root).glob("cu13/include"))
     options = [
         *OPTIONS,
-        "-ftz=true",
+        "-ftz=true",  # CuPy adds these two
+        "--device-as-default-execution-space",
         f"-arch={architecture}",
         f"-I{include}",
         f"-I{include}/cccl",

@@ -161,11 +161,13 @@ def test_two_classes_may_have_one_name(backend):
         assert [sim.get(net[name], "x")[0] for name in ("one", "two")] == [10, 20]
 
 
-def test_several_spikes_in_a_step_need_bursts():
-    net = snn.Network()
-    net.create(MODELS["one"], x=1e6, name="eager")
-    with snn.Simulation(net, backend="cpu") as sim, pytest.raises(snn.SnnError, match=r"'eager'.* spikes"):
-        sim.run(1.0)
+def test_several_spikes_in_a_step_need_bursts(backend):
+    net = network()
+    net.record(net["one"])  # the log has no room for such a count
+    with snn.Simulation(net, backend=backend) as sim:
+        sim.set(net["one"], x=1e6)
+        with pytest.raises(snn.SnnError, match=r"'one'.* too many spikes"):
+            sim.run(1.0)
 
 
 def in_a_cell(body, base="Neuron", more=""):

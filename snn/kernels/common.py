@@ -28,6 +28,9 @@ def emit(
     if i32(spikes) < 0:
         m.report[0].not_finite = source + 1
         return
+    if spikes > LARGEST_BURST:
+        m.report[0].too_many = source + 1
+        return
     is_logged = m.is_logged[neuron]
     before = atomic_add(m.counters, turn % 3, u64(cohort.stop_family - cohort.first_family))
     for number in range(cohort.first_family, cohort.stop_family):
@@ -43,8 +46,6 @@ def emit(
         m.log[place] = u64(source) << ID_SHIFT | u64(step - launch.base) << STEP_SHIFT | (spikes if fits else 0)
         if not fits:
             m.large[place], m.report[0].has_large = spikes, 1
-    if spikes > LARGEST_BURST:
-        m.report[0].too_many = source + 1
     atomic_add(m.spike_counts, neuron, spikes)
     atomic_add(m.totals, 0, spike_hash(source, step, spikes))
     atomic_add(m.totals, 1 + cohort.number, spikes)
