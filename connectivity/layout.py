@@ -16,10 +16,11 @@ from snn.description.rules import Pattern
 from snn.description.synapses import Plasticity
 from snn.errors import InputError
 from snn.models.model import Neuron
-from snn.portable.language import I32, I64, U32, U64, Widths
+from snn.portable.language import I32, I64, U16, U32, U64, Widths
 
 WEIGHT_MODES = ("auto", "stored", "derived")
 MOST_STORED = 1 << 29  # "auto" derives random weights where a rank has more than this: 2 GiB of them
+WORTH_SHORT_WORDS = 1 << 24  # synapses; fewer gain too little to pay for compiling further kernels
 MOST_CELLS = 2**31 - 1
 
 
@@ -105,7 +106,8 @@ class Layout:
                 f"to {self.longest_delay} steps. Use more ranks."
             )
         wide = any(part.inlet.wide for part in self.parts.values())
-        self.widths = Widths(I64 if wide else I32, U64 if self.word_bits > 32 else U32)
+        short = self.word_bits <= 16 and self.synapses >= WORTH_SHORT_WORDS
+        self.widths = Widths(I64 if wide else I32, U16 if short else U64 if self.word_bits > 32 else U32)
 
     def _gather_families(self, network: Network, inlets: dict[Population, Inlet]) -> list[FamilyPlan]:
         """The families that reach this rank, in the order of their source populations."""

@@ -10,7 +10,7 @@ from snn.connectivity.images import resolve
 from snn.connectivity.reading import read_row
 from snn.kernels.cuda_source import Variant, run_source, static_shared_bytes
 from snn.models.catalogue import MODELS
-from snn.portable.language import I64, U64, Widths
+from snn.portable.language import I32, I64, U16, U64, Widths
 from tests.nvrtc import compile_for
 
 pytest.importorskip("cuda.bindings.nvrtc")
@@ -27,12 +27,15 @@ VARIANTS = {
     "microcircuit": Variant((EXP,), block=640, resident=True, stored=True),
     "spilling": Variant((EXP,), block=768, resident=True, spills=True, stored=True),
     "balanced": Variant((ALPHA,)),
+    "short words": Variant((ALPHA,), Widths(I32, U16), "ring", stored=True, derived=True),
     "multi-area": Variant((EXP,), kernel="queue", derived=True),
     "everything": Variant((EXP, DELTA, PARROT), WIDE, "ring", stored=True, derived=True, shapes=True, plastic=True),
 }
 
 
-@pytest.mark.parametrize(("architecture", "widths"), [("sm_80", WIDE), ("sm_90", Widths())])
+@pytest.mark.parametrize(
+    ("architecture", "widths"), [("sm_80", WIDE), ("sm_90", Widths()), ("sm_90", Widths(I32, U16))]
+)
 def test_construction(architecture, widths):
     for kernel in KERNELS:
         assert compile_for(kernel_text(kernel, widths), architecture)["registers"] > 0

@@ -187,6 +187,29 @@ def test_wide_words(backend, monkeypatch):
     assert simulate(1, backend=backend, kernel="auto" if backend == "cpu" else "queue", weights="derived") == expected
 
 
+def test_short_words(backend, monkeypatch):
+    def run(**options):
+        with snn.Simulation(net := microcircuit(0.01), **options) as sim:
+            sim.run(30.0)
+            synapses = sim.connections(net["L23E"], net["L4I"])
+            return sim._rank.layout.widths.word, sim.digest, [column.tolist() for column in vars(synapses).values()]
+
+    word, *expected = run(backend="cpu")
+    assert word == layout.U32
+    monkeypatch.setattr(layout, "WORTH_SHORT_WORDS", 0)
+    assert run(backend=backend, weights="derived") == (layout.U16, *expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["tile", "ring", "queue", "plastic"])
+def test_short_words_at_length(cuda, kernel, monkeypatch):
+    plastic, kernel = kernel == "plastic", kernel.replace("plastic", "ring")
+    expected = [reference(seed, LINEAR, plastic) for seed in (2, 8, 9, 11)]
+    monkeypatch.setattr(layout, "WORTH_SHORT_WORDS", 0)
+    for options in ({"backend": "cpu"}, {"backend": cuda, "kernel": kernel, "weights": "derived"}):
+        assert [simulate(seed, LINEAR, plastic, **options) for seed in (2, 8, 9, 11)] == expected
+
+
 def extremes(backend="cpu", kernel="auto", exchange="auto", ranks=None):
     """Every neuron fires in every step. One population has no input, and devices feed nothing."""
     net = snn.Network()

@@ -77,7 +77,7 @@ def plastic(setting: Setting) -> Iterator[Row]:
     trial = setting.trial("balanced", 10, 500, 2000, plastic=True) if setting.on_gpu else _plastic_on_cpu(setting)
     figures, label = setting.measure(trial), f"plastic balanced, scale {scale}"
     yield from _speed(label, figures, 1 if setting.on_gpu else None)
-    static_words = 4 * (figures["synapses"] - figures["plastic_synapses"])
+    static_words = figures["word_bytes"] * (figures["synapses"] - figures["plastic_synapses"])
     each = (figures["device_bytes"] - static_words) / figures["plastic_synapses"]
     yield Row(f"{label}: memory a plastic synapse", each, "bytes", at_most(9))
 

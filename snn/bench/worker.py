@@ -96,6 +96,7 @@ def in_snn(trial: Trial, folder: Path) -> dict[str, Any] | None:
     figures = info | {name: info[name] - earlier[name] for name in ("exchanges", "bytes_sent", "bytes_received")}
     figures |= {
         "plastic_synapses": sum(family.synapses for family in rank.layout.families if family.plastic),
+        "word_bytes": rank.layout.widths.word.dtype.itemsize,
         "describe_s": describe_s,
         "build_s": sim.timers["build"]["max"],
         "run_s": run_s,

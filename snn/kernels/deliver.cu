@@ -13,14 +13,15 @@ struct Segment {
   i32 family;
 };
 
-template <class T> struct alignas(16) Four { T values[4]; };
+template <class T> struct alignas(sizeof(T) < 4 ? 8 : 16) Four { T values[4]; };
 
 // Synapses are read once. Where the ring lives in the L2 cache, they are marked to leave it first.
 template <class T> PORTABLE Four<T> load_four(const T* first) {
   if (STRATEGY == TILE) return *(const Four<T>*)first;
-  union { Four<T> four; uint4 parts[sizeof(T) / 4]; } loaded;
+  union { Four<T> four; uint2 half; uint4 parts[(sizeof(T) + 3) / 4]; } loaded;
+  if (sizeof(T) < 4) loaded.half = __ldcs((const uint2*)first);
 #pragma unroll
-  for (u32 k = 0; k < sizeof(T) / 4; k++) loaded.parts[k] = __ldcs((const uint4*)first + k);
+  for (int k = 0; k < (int)sizeof(T) / 4; k++) loaded.parts[k] = __ldcs((const uint4*)first + k);
   return loaded.four;
 }
 

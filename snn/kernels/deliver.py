@@ -9,9 +9,9 @@ from snn.kernels.learn import Lesson
 from snn.kernels.records import Machine
 from snn.portable.language import Array, Cell, Word, call, i64, local, prefetch, prefetch_far, u32, view
 
-STRANDS = 6  # as many as leave the loop its registers
+STRANDS = 4
 BATCH = 256
-WORDS_AHEAD, CELLS_AHEAD = 512, 32  # how far synapses are prefetched, and the cells that they add to
+WORDS_AHEAD, CELLS_AHEAD = 512, 64  # how far synapses are prefetched, and the cells that they add to
 LINE = 16  # words in a line of the cache
 
 

@@ -2,6 +2,7 @@
 
 typedef bool b1;
 typedef unsigned char u8;
+typedef unsigned short u16;
 typedef int i32;
 typedef unsigned u32;
 typedef long long i64;

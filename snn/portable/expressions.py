@@ -148,7 +148,7 @@ def common(left: Expression, right: Expression) -> Scalar:
     wider = max(a, b, key=lambda kind: (kind.dtype.kind == "f", kind.dtype.itemsize))
     if {a.dtype.kind, b.dtype.kind} == {"i", "u"} and a.dtype.itemsize == b.dtype.itemsize:
         raise Unsupported(f"{a.name} and {b.name} cannot be combined without a cast")
-    return I32 if wider in (BOOL, U8) else wider
+    return I32 if wider.dtype.itemsize < 4 else wider
 
 
 def binary(symbol: str, left: Expression, right: Expression) -> Expression:

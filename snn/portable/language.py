@@ -36,6 +36,7 @@ class Scalar:
 
 
 u8 = Annotated[int, Scalar("u8", "unsigned char", np.dtype(np.uint8))]
+u16 = Annotated[int, Scalar("u16", "unsigned short", np.dtype(np.uint16))]
 i32 = Annotated[int, Scalar("i32", "int", np.dtype(np.int32))]
 u32 = Annotated[int, Scalar("u32", "unsigned", np.dtype(np.uint32))]
 i64 = Annotated[int, Scalar("i64", "long long", np.dtype(np.int64))]
@@ -46,8 +47,8 @@ f64 = Annotated[float, Scalar("f64", "double", np.dtype(np.float64))]
 Cell = Annotated[int, "cell"]
 Word = Annotated[int, "word"]
 
-U8, I32, U32, I64, U64, F32, F64 = NUMBERS = tuple[Scalar, ...](
-    get_args(alias)[1] for alias in (u8, i32, u32, i64, u64, f32, f64)
+U8, U16, I32, U32, I64, U64, F32, F64 = NUMBERS = tuple[Scalar, ...](
+    get_args(alias)[1] for alias in (u8, u16, i32, u32, i64, u64, f32, f64)
 )
 BOOL = Scalar("b1", "bool", np.dtype(np.bool_))
 

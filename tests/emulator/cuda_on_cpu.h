@@ -23,6 +23,7 @@
 #define GRID_SYNC() emulator::grid_sync()
 #define PREFETCH(place) (void)*(volatile const char*)(place)
 
+struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
 template <class T> T __ldcs(const T* place) { return *place; }
 
