@@ -106,7 +106,8 @@ class Layout:
                 f"to {self.longest_delay} steps. Use more ranks."
             )
         wide = any(part.inlet.wide for part in self.parts.values())
-        short = self.word_bits <= 16 and self.synapses >= WORTH_SHORT_WORDS
+        # By the size of the whole network, so that more ranks never make the words longer.
+        short = self.word_bits <= 16 and sum(p.expected for p in network._projections) >= WORTH_SHORT_WORDS
         self.widths = Widths(I64 if wide else I32, U16 if short else U64 if self.word_bits > 32 else U32)
 
     def _gather_families(self, network: Network, inlets: dict[Population, Inlet]) -> list[FamilyPlan]:

@@ -37,7 +37,7 @@ def made_up(trial):
         "rate_hz": 8.0, "neurons": 100, "synapses": 1000, "plastic_synapses": 640, "device_bytes": 6880,
         "host_bytes": 0, "scratch_bytes": 0, "peak_bytes": 0, "exchanges": exchanges, "bytes_received": 1000,
         "backend": "cpu", "device": "a CPU", "kernel": "tile", "ranks": trial.options.get("dry_run", trial.ranks),
-        "memory_level": trial.options.get("memory_level", 2),
+        "memory_level": trial.options.get("memory_level", 2), "word_bytes": 4,
     }  # fmt: skip
 
 

@@ -215,7 +215,7 @@ def test_the_command_plans_a_script(tmp_path):
 def test_a_build_that_cannot_fit_is_refused_with_the_ranks_that_would(backend, monkeypatch):
     monkeypatch.setattr(Cpu if backend == "cpu" else Cuda, "free_bytes", lambda self: 12_000_000)
     net = balanced(0.2)
-    with pytest.raises(snn.SnnError, match=r"needs \d\d\d\.\d MB") as refusal:
+    with pytest.raises(snn.SnnError, match=r"needs \d{2,3}\.\d MB") as refusal:
         snn.Simulation(net, backend=backend)
     ranks = int(re.search(r"Use (\d+) ranks", str(refusal.value))[1])
     snn.Simulation(net, backend=backend, dry_run=ranks).close()

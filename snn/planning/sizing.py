@@ -60,9 +60,10 @@ class Sizing:
     def fewest_ranks(self, level: int, load: Load) -> int | None:
         """The least number at which the load is at most 1, or None if there is none."""
 
-        def load_at(ranks: int) -> float:
+        def load_at(ranks: int, *, with_scratch: bool = True) -> float:
             try:
-                return load(self.footprint(ranks, level))
+                needed = self.footprint(ranks, level)
+                return load(needed if with_scratch else needed._replace(device_peak_bytes=needed.device_bytes))
             except InputError:  # too much for one rank's counters
                 return math.inf
 
@@ -70,9 +71,10 @@ class Sizing:
         most = max(least, min(MOST_RANKS, sum(population.size for population in self._inlets)))
         too_few, enough, step, tried = least - 1, least, 1, dict[int, float]()
         while (excess := load_at(enough)) > 1:
-            if enough == most or _has_a_floor(tried, enough, excess):
+            lasting = load_at(enough, with_scratch=False)  # scratch looks like a floor until a share is under one chunk
+            if enough == most or _has_a_floor(tried, enough, lasting):
                 return None
-            tried[enough], guess = excess, int(enough * min(excess / UNEVEN, 64))
+            tried[enough], guess = lasting, int(enough * min(excess / UNEVEN, 64))
             too_few, enough, step = enough, min(most, max(enough + step, guess)), 2 * step
         while enough - too_few > 1:
             middle = (too_few + enough) // 2
