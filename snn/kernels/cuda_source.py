@@ -32,7 +32,7 @@ def static_shared_bytes(block: int) -> int:
 
 
 class Variant(NamedTuple):
-    """All that the text depends on. No size or parameter is among it, so that a sweep compiles nothing."""
+    """All that the text depends on. No parameter or size of the network is among it, so sweeps seldom compile."""
 
     models: tuple[type[Neuron], ...]
     widths: Widths = Widths()

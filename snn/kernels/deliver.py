@@ -1,10 +1,7 @@
 """Adds a tile's part of each spiking row to the ring, on the CPU."""
 
 from snn.connectivity.synapses import CONSTANT, STORED, Event, Family, cell_of, delay_of, derived_weight, in_units
-from snn.kernels.common import (
-    tile_part,
-    wrapped,
-)
+from snn.kernels.common import tile_part, wrapped
 from snn.kernels.learn import Lesson
 from snn.kernels.records import Machine
 from snn.portable.language import Array, Cell, Word, call, i64, local, prefetch, prefetch_far, u32, view
@@ -83,11 +80,6 @@ def deliver(m: Machine, tile: i64, events: Array[Event], count: i64, now: i64) -
             add_each(m, event, family, first, stop, slot)
     if m.learn:
         lesson = view(Lesson, m.scratch + tile * m.scratch_stride)[0]
-        lesson.machine, lesson.events, lesson.count, lesson.tile, lesson.now = (
-            view(Machine, m.itself),
-            events,
-            count,
-            tile,
-            now,
-        )
+        lesson.machine, lesson.tile, lesson.now = view(Machine, m.itself), tile, now
+        lesson.events, lesson.count = events, count
         call(m.learn, lesson)

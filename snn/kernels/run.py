@@ -4,20 +4,11 @@ A thread owns a tile of neurons. It reads its own part of every spiking row, so 
 and it meets the other threads once an epoch.
 """
 
-from snn.kernels.common import (
-    sent_by,
-)
+from snn.kernels.common import sent_by
 from snn.kernels.deliver import deliver
 from snn.kernels.records import Launch, Machine
 from snn.kernels.update import update
-from snn.portable.language import (
-    atomic_add,
-    clock,
-    give_way,
-    i64,
-    load_acquire,
-    u32,
-)
+from snn.portable.language import atomic_add, clock, give_way, i64, load_acquire, u32
 
 SPINS = 200  # at a barrier, before the core is offered to others
 

@@ -3,40 +3,12 @@
 import functools
 from collections.abc import Callable
 
-from snn.kernels.common import (
-    emit,
-    level_at,
-    link_of,
-    poisson_bits,
-    poisson_count,
-    sample_row,
-    wrapped,
-)
+from snn.kernels.common import emit, level_at, link_of, poisson_bits, poisson_count, sample_row, wrapped
 from snn.kernels.learning import remember
-from snn.kernels.records import (
-    LANES,
-    LEADING_THRESHOLDS,
-    STEADY,
-    Cohort,
-    Drive,
-    Launch,
-    Level,
-    Machine,
-    Tables,
-)
+from snn.kernels.records import LANES, LEADING_THRESHOLDS, STEADY, Cohort, Drive, Launch, Level, Machine, Tables
 from snn.kernels.shapes import shaped_output
 from snn.models.layout import UNFINISHED, ModelLayout
-from snn.portable.language import (
-    Array,
-    Record,
-    call,
-    f32,
-    i32,
-    i64,
-    local,
-    u32,
-    view,
-)
+from snn.portable.language import Array, Record, call, f32, i32, i64, local, u32, view
 
 RECEIVE, STEP = 1, 2
 QUAD = 4  # steps that one call of the generator serves. A block's input for so many fits the first cache.
