@@ -71,7 +71,7 @@ PORTABLE void deliver_segment(Machine* m, const Near& near, const Clock& clock, 
       const Cell amount = STORAGE == CONSTANT ? constant : in_units(weights.values[k], scale) * times;
       const bool wanted = i + k < length;  // unsigned, so it is false before the start too
       const bool is_near = STRATEGY == TILE && wanted && (!SPILLS || ONE_DELAY || ahead < m->near_slots);
-      // To add nothing, each lane to a cell of its own, is quicker than to branch. Not so with 64 bits, which take a loop.
+      // To add nothing, each lane to a cell of its own, takes fewer instructions than to branch. A 64-bit add is a loop.
       if (is_near || (STRATEGY == TILE && sizeof(Cell) == 4)) {
         const u32 place = near.place(m, wrapped(clock.near_slot + ahead, m->near_slots), cell);
         atomic_add(near.shared + (is_near ? place : threadIdx.x % WARP), is_near ? amount : (Cell)0);

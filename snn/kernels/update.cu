@@ -1,10 +1,10 @@
 // Takes neurons through an epoch on a GPU, where a thread owns a neuron. Its twin is update.py.
 
-// `values` is in registers, so it is only ever indexed by constants: see snn.models.layout for its order.
 template <class Model> PORTABLE f32* state_of(Cohort* cohort, u32 index) {
   return cohort->state + ((i64)(index / LANES) * Model::STATES * LANES + index % LANES);
 }
 
+// `values` is in registers, so it is only ever indexed by constants: see snn.models.layout for its order.
 template <class Model> PORTABLE void load(Cohort* cohort, u32 index, f32* values) {
   const f32* constants = cohort->constants + (index / LANES * cohort->constants_stride + index % LANES);
 #pragma unroll
